@@ -1,0 +1,80 @@
+"""Outputs that appear whole or not at all. Imports only the standard library."""
+
+import os
+import secrets
+import shutil
+import sys
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import IO, Any
+
+PathLike = str | os.PathLike[str]
+_STANDARD_OUTPUT = ("-", "/dev/stdout")
+
+
+def _is_stream(path: PathLike) -> bool:
+    """Whether the path is a device or pipe, which must be written to and not replaced."""
+    name = os.fspath(path)
+    if name in _STANDARD_OUTPUT or name.startswith(("/dev/stderr", "/dev/fd/")):
+        return True
+    return os.path.exists(name) and not (os.path.isfile(name) or os.path.isdir(name))
+
+
+def _is_same_file(first: PathLike, second: PathLike) -> bool:
+    with suppress(OSError):
+        return os.path.samefile(first, second)
+    return os.path.realpath(first) == os.path.realpath(second)
+
+
+def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None]) -> None:
+    """Raise now if an output could not be written, or would replace an input or another output."""
+    taken = [(path, "the input") for path in inputs if path is not None]
+    for output in outputs:
+        if output is None or _is_stream(output):
+            continue
+        target = Path(os.path.realpath(output))
+        problem = f"Cannot write {output}:"
+        if target.is_dir() or os.fspath(output).endswith(("/", os.sep)):
+            raise IsADirectoryError(f"{problem} it is a folder. Give a file name.")
+        if not target.parent.is_dir():
+            raise FileNotFoundError(f"{problem} the folder {target.parent} does not exist.")
+        for other, role in taken:
+            if _is_same_file(output, other):
+                raise ValueError(f"{problem} it is also {role} {other}. Choose another name.")
+        for place in (target.parent, target):
+            if place.exists() and not os.access(place, os.W_OK):
+                raise PermissionError(f"{problem} {place} is not writable.")
+        taken.append((output, "the output"))
+
+
+@contextmanager
+def atomic_write(path: PathLike, mode: str = "wb") -> Iterator[IO[Any]]:
+    """Yield a file (``"wb"``, or ``"w"`` for UTF-8) that becomes `path` if the block succeeds."""
+    text: dict[str, Any] = {} if "b" in mode else {"encoding": "utf-8", "newline": ""}
+    if os.fspath(path) in _STANDARD_OUTPUT:
+        sys.stdout.flush()
+        yield sys.stdout if text else sys.stdout.buffer
+        sys.stdout.flush()
+        return
+    if _is_stream(path):
+        with open(path, mode.replace("w", "a"), **text) as stream:
+            yield stream
+        return
+    target = Path(os.path.realpath(path))
+    temporary = target.with_name(f".mixwell-{secrets.token_hex(8)}.tmp")
+    try:
+        with open(temporary, mode.replace("w", "x"), **text) as file:
+            if target.is_file():
+                shutil.copymode(target, temporary)
+            yield file
+            file.flush()
+            os.fsync(file.fileno())  # Some file systems report a full disk only here.
+        os.replace(temporary, target)
+    except OSError as error:
+        if error.errno and error.filename in (None, str(temporary)):
+            raise OSError(error.errno, error.strerror, os.fspath(path)) from None
+        raise
+    finally:
+        with suppress(OSError):
+            temporary.unlink()

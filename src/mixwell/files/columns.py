@@ -1,0 +1,190 @@
+"""Which columns of a table a model uses."""
+
+import difflib
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+from dataclasses import dataclass, field
+
+import polars as pl
+
+from .cells import column_of
+from .options import TableError
+from .table import Table
+
+_CONTINUOUS = ("gaussian", "student")
+_COUNTS = ("multinomial", "poisson")
+_WITH_TEXT = ("categorical", "mixed")
+_ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid)$|^id[\W_])|[a-z](Id|ID)$")
+_ROW_NAME = re.compile(
+    r"(?i)unnamed: 0|\.\.\.1|index|idx|row([ _]?(names?|number))?|n[or]\.?|obs|#"
+)
+_CODE = r"^(0[0-9]{2,}|[0-9]{16,})$"
+# Fewer consecutive integers than this may well be measurements, such as the counts 0 to 9.
+_LONG_RUN = 30
+
+
+@dataclass(frozen=True)
+class ColumnChoice:
+    """The columns to fit, those left out with the reason, and the used ones to read as text."""
+
+    used: list[str]
+    left_out: dict[str, str]
+    as_text: list[str]
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).strip().casefold()
+
+
+def _listed(names: Sequence[str]) -> str:
+    return ", ".join(map(repr, names[:8])) + ", ..." * (len(names) > 8)
+
+
+def find_columns(table: Table, names: Iterable[str]) -> list[str]:
+    """The table's spelling of each name: exact, or unique apart from case and outer spaces."""
+    exact = set(table.columns)
+    by_folded: dict[str, list[str]] = {}
+    for column in table.columns:
+        by_folded.setdefault(_folded(column), []).append(column)
+    found = []
+    for name in names:
+        matches = [name] if name in exact else by_folded.get(_folded(name), [])
+        if len(matches) > 1:
+            raise TableError(f"{name!r} could be any of {_listed(matches)} in {table.name}.")
+        if not matches:
+            near = [
+                by_folded[key][0] for key in difflib.get_close_matches(_folded(name), by_folded)
+            ]
+            hint = f"Did you mean {_listed(near)}?" if near else f"It has {_listed(table.columns)}."
+            raise TableError(f"{table.name} has no column {name!r}. {hint}")
+        found.append(matches[0])
+    return found
+
+
+@dataclass
+class _Profile:
+    """What has held for a number column in all the rows seen so far."""
+
+    levels: set[float] = field(default_factory=set)  # Three are enough to know.
+    run: range | None = range(0)  # Its values, while they are consecutive integers.
+
+    def add(self, values: pl.Series) -> None:
+        if len(self.levels) < 3:
+            self.levels.update(values.head(100).drop_nulls())
+        if len(self.levels) < 3:
+            self.levels.update(values.drop_nulls().unique().head(3))
+        if self.run is not None:
+            start = self.run.start if self.run else int(values[0] or 0)
+            run = range(start, start + len(self.run) + len(values))
+            ends_match = (values[0], values[-1]) == (run[len(self.run)], run[-1])
+            steady = ends_match and not values.has_nulls() and (values.diff() == 1).all()
+            self.run = run if steady else None
+
+    @property
+    def is_settled(self) -> bool:
+        return len(self.levels) > 2 and self.run is None
+
+
+def _label_reason(table: Table, name: str) -> str | None:
+    """Why the column only labels its rows, judged by its name and first cells."""
+    cells = column_of(table.sample, name).drop_nulls()
+    n_distinct = cells.n_unique()
+    text = cells.cast(pl.String).str.strip_chars()
+    if table.kinds[name] == "text":
+        varied = n_distinct == len(cells) > 5 or n_distinct > max(50, 0.8 * len(cells))
+        return "identifier" if varied or _ID_NAME.search(name) else None
+    if not text.str.contains(r"^[0-9]+(\.0)?$").any() or text.str.contains(r"[.,]0*[1-9]").any():
+        return None
+    names_rows = _ROW_NAME.fullmatch(name) or (name == table.columns[0] and name in table.unnamed)
+    if names_rows and n_distinct == len(cells):
+        return "row number"
+    is_code = text.str.contains(_CODE).any() and text.str.len_chars().n_unique() == 1
+    return "identifier" if is_code or _ID_NAME.search(name) else None
+
+
+def _value_reasons(
+    table: Table, names: list[str], family: str, as_text: list[str]
+) -> dict[str, str]:
+    """Why number columns are no features, judged by all their rows: files are often sorted."""
+    profiles = {name: _Profile() for name in names}
+    if names:
+        read_all = not table.is_large
+        for frame in [table.read(names, as_text)] if read_all else table.batches(names, as_text):
+            for name, profile in profiles.items():
+                profile.add(column_of(frame, name))
+            if all(profile.is_settled for profile in profiles.values()):
+                break
+    reasons = {}
+    for name, profile in profiles.items():
+        if not profile.levels:
+            reasons[name] = "empty"
+        elif len(profile.run or ()) >= _LONG_RUN and (len(names) > 1 or family in _WITH_TEXT):
+            reasons[name] = "row number"
+        elif len(profile.levels) == 1 and family not in _COUNTS:
+            reasons[name] = "constant"
+        elif len(profile.levels) == 2 and family in _CONTINUOUS:
+            reasons[name] = "two-valued"
+    return reasons
+
+
+def choose_columns(
+    table: Table,
+    family: str,
+    columns: Sequence[str] | None = None,
+    exclude: Iterable[str] = (),
+    categorical: Iterable[str] = (),
+    reserved: Iterable[str] = (),
+) -> ColumnChoice:
+    """Choose the features for `family`. Read them with ``table.read(used, as_text)``."""
+    if family not in (families := _CONTINUOUS + _COUNTS + _WITH_TEXT):
+        raise ValueError(f"Unknown family {family!r}. Choose from {', '.join(families)}.")
+    named = list(dict.fromkeys(find_columns(table, columns or ())))
+    declared = find_columns(table, categorical)
+    reasons = dict.fromkeys(set(table.columns) - {*named, *declared} if named else (), "not named")
+    reasons |= dict.fromkeys(find_columns(table, exclude), "excluded")
+    for name in find_columns(table, reserved):
+        if name in named:
+            raise TableError(f"Column {name!r} is in --columns, but another option uses it.")
+        reasons[name] = "used by another option"
+    candidates = [
+        name
+        for name in dict.fromkeys(named + declared if named else table.columns)
+        if name not in reasons
+    ]
+    for name in candidates:
+        kind = table.kinds[name]
+        if name in declared or name in named:
+            if kind == "empty":
+                raise TableError(f"Column {name!r} of {table.name} has no values.")
+            if family not in _WITH_TEXT and (name in declared or kind != "number"):
+                raise TableError(
+                    f"Column {name!r} of {table.name} holds categories such as "
+                    f"{table.sample[name][0]!r}, but the {family} family needs numbers.\n"
+                    "Use --family mixed, or leave the column out."
+                )
+        elif kind in ("empty", "date"):
+            reasons[name] = kind
+        elif reason := _label_reason(table, name):
+            reasons[name] = reason
+        elif kind == "text" and family not in _WITH_TEXT:
+            reasons[name] = "text"
+    as_text = [name for name in declared if name not in reasons]
+    numbers = [
+        name
+        for name in candidates
+        if table.kinds[name] == "number" and name not in reasons and name not in as_text
+    ]
+    # Run for named columns too, so that a stray word is reported before any fitting.
+    by_value = _value_reasons(table, numbers, family, as_text)
+    if not named:
+        reasons |= by_value
+    left_out = {name: reasons[name] for name in table.columns if name in reasons}
+    used = [name for name in candidates if name not in reasons]
+    if not used:
+        why = ", ".join(f"{name!r}: {reason}" for name, reason in list(left_out.items())[:8])
+        raise TableError(
+            f"{table.name} has no column for the {family} family ({why}).\n"
+            "Name columns with --columns, or choose another --family."
+        )
+    return ColumnChoice(used, left_out, as_text)

@@ -1,0 +1,43 @@
+"""What a user can say about a file, and the error that asks them to."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+SPACES = " "
+_SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": SPACES, "comma": ",", "semicolon": ";"}
+
+
+class TableError(ValueError):
+    """A table cannot be read, or used, as asked."""
+
+
+@dataclass(frozen=True)
+class ReadOptions:
+    """Overrides for reading a table. ``None`` means: work it out from the file."""
+
+    na: Sequence[str | float] = ()
+    separator: str | None = None
+    decimal: str | None = None
+    encoding: str | None = None
+    header: bool | None = None
+    skip: int = 0
+    sheet: str | int | None = None
+
+    def __post_init__(self) -> None:
+        markers = [self.na] if isinstance(self.na, str | int | float) else self.na
+        object.__setattr__(self, "na", tuple(str(marker).strip() for marker in markers))
+        if self.separator is not None:
+            separator = _SEPARATOR_NAMES.get(self.separator, self.separator)
+            if len(separator.encode()) != 1 or separator in '"\r\n':
+                raise TableError("--separator takes one ASCII character, 'tab' or 'space'.")
+            object.__setattr__(self, "separator", separator)
+        if self.decimal not in (None, ".", ","):
+            raise TableError("--decimal takes '.' or ','.")
+        if self.skip < 0:
+            raise TableError("--skip takes a number of lines, 0 or more.")
+        try:
+            "".encode(self.encoding or "utf-8")
+        except LookupError:
+            raise TableError(
+                f"--encoding {self.encoding!r} is unknown. Examples: utf-8, cp1252, cp932."
+            ) from None

@@ -1,0 +1,213 @@
+"""Rows of delimited or aligned text, a chunk at a time."""
+
+import io
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+
+import chardet
+import polars as pl
+
+from . import source as sources
+from .layout import ALIGNED_FIELD, COMMENT, QUOTED_FIELD, find_layout, unique_names
+from .options import SPACES, ReadOptions, TableError
+from .source import Block, Source
+
+_HEAD_SIZE = 2**18
+_LINES_IN_HEAD = 50
+_USUAL_COMPRESSION = 4
+
+
+class TextReader:
+    unit = "line"
+
+    def __init__(self, source: Source, options: ReadOptions) -> None:
+        self.name, self._source = source.name, source
+        self.size = source.size * (_USUAL_COMPRESSION if source.is_compressed else 1)
+        encoding = options.encoding or chardet.detect(source.head(_HEAD_SIZE))["encoding"]
+        if encoding is None:
+            raise TableError(
+                f"{self.name} is not a text, Parquet, xlsx or npy file.\n"
+                "If it is text, name its --encoding."
+            )
+        # A file that starts in ASCII may go on in UTF-8.
+        self._encoding = "utf-8" if encoding == "ascii" else encoding
+        with self._open() as file:
+            head = self._read(file, _HEAD_SIZE)
+            while head.count("\n") < options.skip + _LINES_IN_HEAD and (
+                more := self._read(file, _HEAD_SIZE)
+            ):
+                head += more
+        self.layout = find_layout(head.lstrip("\ufeff").split("\n"), options, self.name)
+        self.header, self.decimal = self.layout.header, self.layout.decimal
+        self.columns = unique_names(self.header or [""] * self.layout.width)
+        if options.encoding is None and not self._encoding.lower().startswith("utf"):
+            self.layout.notes.append(f"Read the text as {encoding} (--encoding if it looks wrong).")
+        self._separator = "\t" if self.layout.separator == SPACES else self.layout.separator
+        self._escaped = f"\\x{ord(self._separator):02x}"
+        self._skipped: dict[int, int] = {}  # By chunk, so that a second pass adds nothing.
+
+    @property
+    def notes(self) -> list[str]:
+        skipped = sum(self._skipped.values())
+        return self.layout.notes + [f"Skipped {skipped} empty or comment line(s)."] * bool(skipped)
+
+    def _open(self) -> io.TextIOWrapper:
+        return io.TextIOWrapper(self._source.open(), self._encoding)
+
+    def _read(self, file: io.TextIOWrapper, size: int) -> str:
+        """About `size` characters, up to the end of a line."""
+        try:
+            return file.read(size) + file.readline()
+        except UnicodeError:
+            raise TableError(
+                f"{self.name} is not valid {self._encoding} text.\n"
+                "Name its encoding, such as --encoding cp1252 or --encoding cp932."
+            ) from None
+
+    def _chunks(self) -> Iterator[bytes]:
+        with self._open() as file:
+            for _ in range(self.layout.lines_before_data):
+                file.readline()
+            size = min(_HEAD_SIZE, sources.BATCH_BYTES)  # A small first chunk is a quick sample.
+            while True:
+                # Decoding in pieces that fit the cache is several times faster.
+                pieces = (
+                    self._read(file, min(size, _HEAD_SIZE)) for _ in range(0, size, _HEAD_SIZE)
+                )
+                chunk = b"".join([piece.encode() for piece in pieces])
+                if not chunk:
+                    return
+                if b'"' in chunk and chunk.count(b'"') % 2:
+                    chunk += self._rest_of_quote(file)
+                chunk = chunk.removeprefix("\ufeff".encode())
+                yield chunk if chunk.endswith(b"\n") else chunk + b"\n"
+                size = sources.BATCH_BYTES
+
+    def _rest_of_quote(self, file: io.TextIOWrapper) -> bytes:
+        """The lines that finish a quoted cell, so that a chunk does not end inside one."""
+        rest = ""
+        while len(rest) < _HEAD_SIZE and (line := self._read(file, 0)):
+            rest += line
+            if line.count('"') % 2:
+                break
+        return rest.encode()
+
+    def blocks(self, numbers: Collection[str] = ()) -> Iterator[Block]:
+        line = self.layout.lines_before_data + 1
+        for chunk in self._chunks():
+            if (cells := self._parse_if_regular(chunk, numbers)) is not None:
+                yield Block(cells, range(line, line + cells.height))
+                line += cells.height
+            else:
+                yield self._parse_by_record(chunk, line, numbers)
+                line += chunk.count(b"\n")
+
+    def _parse(self, chunk: bytes, numbers: Collection[str]) -> pl.DataFrame:
+        def read(floats: Collection[str]) -> pl.DataFrame:
+            return pl.read_csv(
+                chunk,
+                has_header=False,
+                separator=self._separator,
+                schema={name: pl.Float64 if name in floats else pl.String for name in self.columns},
+                null_values="NA" if floats else None,
+                decimal_comma=self.decimal == "," and self._separator != ",",
+            )
+
+        # Polars would take a point as a decimal mark even where it groups thousands.
+        if numbers and not (self.decimal == "," and b"." in chunk):
+            with suppress(pl.exceptions.ComputeError):
+                return read(set(numbers))
+        return read(())
+
+    def _parse_if_regular(self, chunk: bytes, numbers: Collection[str]) -> pl.DataFrame | None:
+        """The chunk's cells if each of its lines is one full row, as in most files."""
+        if self.layout.separator == SPACES or any(mark in chunk for mark in (b"#", b"`")):
+            return None
+        has_quotes = b'"' in chunk
+        if (has_quotes and b' "' in chunk) or (b"/" in chunk and b"// " in chunk):
+            return None
+        try:
+            cells = self._parse(chunk, numbers)
+        except pl.exceptions.PolarsError:
+            return None
+        if has_quotes and cells.height != chunk.count(b"\n"):
+            return None
+        last = cells[:, -1]
+        if last.has_nulls() or (last.dtype == pl.String and (last.str.strip_chars() == "").any()):
+            # Polars pads short rows and blank lines with nulls, which would pass for gaps.
+            full = cells.height * (cells.width - 1)
+            if has_quotes or chunk.count(self._separator.encode()) != full:
+                return None
+            blank = pl.all().cast(pl.String).str.strip_chars().fill_null("") == ""
+            suspects = cells.filter(last.is_null()) if last.dtype != pl.String else cells
+            if suspects.select(pl.all_horizontal(blank).any()).item():
+                return None
+        return cells
+
+    def _records(self, chunk: bytes, first_line: int) -> pl.DataFrame:
+        """The text and line of each record; a quoted cell may span lines."""
+        text = pl.col("text")
+        lines = pl.DataFrame({"text": chunk.decode().split("\n")[:-1]})
+        lines = lines.with_columns(line=pl.int_range(pl.len()) + first_line)
+        odd = (text.str.count_matches('"', literal=True) % 2 == 1) & ~text.str.contains(COMMENT)
+        opens = re.compile(f'(^|[{self._escaped}]) *"([^"]|"")*$')
+        spans: list[int] = []
+        start = None
+        for content, line in lines.filter(odd).iter_rows():
+            if start is not None:
+                spans.extend(range(start + 1, line + 1))
+                start = None
+            elif opens.search(content):
+                start = line
+        if start is not None:
+            raise TableError(f"{self.name}, line {start}: a quote is opened and never closed.")
+        if not spans:
+            return lines
+        record = (~pl.col("line").is_in(spans)).cum_sum().alias("record")
+        return lines.group_by(record, maintain_order=True).agg(
+            text.str.join("\n"), pl.col("line").first()
+        )
+
+    def _parse_by_record(self, chunk: bytes, first_line: int, numbers: Collection[str]) -> Block:
+        """Drop empty rows and comments, and refuse ragged rows, keeping track of lines."""
+        text, fields, width = pl.col("text"), pl.col("fields"), len(self.columns)
+        separator = self._escaped
+        records = self._records(chunk, first_line)
+        n_records = records.height
+        is_empty = text.str.contains(rf"^[\s\x1a{separator}]*$")
+        if width > 1:
+            is_empty |= text.str.contains(rf'^(""|[\s{separator}])*$')
+        records = records.filter(~is_empty & ~text.str.contains(COMMENT))
+        if self.layout.separator == SPACES:
+            records = records.with_columns(text.str.extract_all(ALIGNED_FIELD).list.join("\t"))
+        bare = text
+        if b'"' in chunk:
+            # Polars honours a quote only at the very start of a field, and pairs all the others.
+            field = rf'(?: *"(?:[^"]|"")*" *|[^{separator}]*){separator}'
+            cell = pl.element().str.head(-1)
+            quoted = cell.str.contains(r'^ *"([^"]|"")*" *$')
+            requoted = (
+                pl.when(quoted)
+                .then(cell.str.strip_chars(" "))
+                .when(cell.str.contains('"', literal=True))
+                .then('"' + cell.str.replace_all('"', '""', literal=True) + '"')
+                .otherwise(cell)
+            )
+            cells = (text + self._separator).str.extract_all(field).list.eval(requoted)
+            records = records.with_columns(cells.list.join(self._separator))
+            bare = text.str.replace_all(QUOTED_FIELD.format(separator), "${1}")
+        records = records.with_columns(fields=bare.str.count_matches(separator) + 1)
+        # With the right number of fields, "#1,..." or "#N/A,..." is a row and not a comment.
+        records = records.filter((fields == width) | ~text.str.starts_with("#"))
+        ragged = records.filter(fields != width)
+        if ragged.height:
+            raise TableError(
+                f"{self.name}, line {ragged['line'][0]} has {ragged['fields'][0]} field(s), but "
+                f"the table has {width}.\nMend the line, or check --separator and --decimal."
+            )
+        self._skipped[first_line] = n_records - records.height
+        if records.is_empty():
+            return Block(pl.DataFrame(schema=dict.fromkeys(self.columns, pl.String)), [])
+        rows = records["text"].str.join("\n").item() + "\n"
+        return Block(self._parse(rows.encode(), numbers), records["line"].to_list())
