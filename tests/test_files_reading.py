@@ -79,6 +79,7 @@ def test_windows_encodings(table_of, encoding, names):
         ("1.5,a\n2.5,b\n", {"column_1": [1.5, 2.5], "column_2": ["a", "b"]}),
         ("0,1\n0.5,2.5\n1.5,7\n", {"0": [0.5, 1.5], "1": [2.5, 7]}),
         ("a,a,\n1,2,3\n", {"a": [1], "a_2": [2], "column_3": [3]}),
+        ("x,\n1,\n2,\n", {"x": [1, 2], "column_2": [None, None]}),
         ('"x"\n"1" 2.5\n"2" 3.5\n', {"column_1": [1, 2], "x": [2.5, 3.5]}),
         ("x,t\n1,None\n-,NA\nnan,b\n", {"x": [1, None, None], "t": ["None", None, "b"]}),
         ("t,x\n#1,1\n#2,\n", {"t": ["#1", "#2"], "x": [1, None]}),
@@ -116,6 +117,9 @@ def test_an_option_settles_each_doubt(table_of, content, message, options, first
     [
         ("", "is empty"),
         ("x,y\n", "no rows"),
+        ("x,y\n-,-\n1,2\n", "line 2 looks like a second header"),
+        ("Title\nx\n1\n2\n", "--skip 1"),
+        ("v\n1 234\n2 345\n", "line 1 has 1 field"),
         (TEXT + "4\n", "line 5 has 1 field"),
         (TEXT + "4,5,6\n", "line 5 has 3 field"),
         (TEXT + '4,"5\n6,7\n', "line 5: a quote"),

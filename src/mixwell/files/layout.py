@@ -116,8 +116,9 @@ def _number_columns(rows: Sequence[_Row], width: int, options: ReadOptions) -> l
 def _table_start(rows: list[_Row], width: int, numeric: list[int]) -> int:
     """The index of the first row after any title and export details."""
     start = None
+    is_wide = any(any(row.cells[1:]) for row in rows)
     for index, (_, _, _, cells) in enumerate(rows):
-        is_title = width > 1 and cells and not any(cells[1:]) and is_word(cells[0])
+        is_title = width > 1 and is_wide and cells and not any(cells[1:]) and is_word(cells[0])
         if len(cells) != width or not any(cells) or is_title:
             continue
         if not numeric or not any(is_word(cells[column]) for column in numeric):
@@ -181,7 +182,7 @@ def _odd_header(above: _Row, body: list[_Row], width: int, separator: str) -> li
         labels = [row.cells[0] for row in body]
         counts_rows = labels == [str(int(labels[0] != "0") + i) for i in range(len(labels))]
         is_text = all(row.text.startswith('"') or is_word(row.cells[0]) for row in body)
-        if counts_rows or (is_text and len(set(labels)) == len(labels)):
+        if (counts_rows and len(labels) >= 10) or (is_text and len(set(labels)) == len(labels)):
             return ["", *cells]  # R and pandas leave out the name above their row labels.
     return None
 
@@ -222,12 +223,15 @@ def find_layout(lines: list[str], options: ReadOptions, file: str) -> Layout:
             )
     if header is None and (has_header or options.header):
         header, before = first.cells, first.last_line
-        if len(numeric) > 1 and body and len(body[0].cells) == width:
+        if len(numeric) >= min(2, width) and body and len(body[0].cells) == width:
             second = [body[0].cells[index] for index in numeric]
-            if not any(map(is_number, second)) and any(is_word(c, options.na) for c in second):
+            units = [
+                c for c in second if is_word(c, options.na) or (c == "-" and c not in options.na)
+            ]
+            if units and not any(map(is_number, second)) and (width > 1 or units != ["-"]):
                 raise TableError(
                     f"{file}, line {body[0].line} looks like a second header row.\nUse --skip "
-                    f"{before} if it holds the names; if it holds units, start it with '# '."
+                    f"{before} if it holds the names, --na if gaps; put '# ' before units."
                 )
     else:
         body.insert(0, first)

@@ -82,7 +82,8 @@ class TextReader:
                     chunk += self._rest_of_quote(file)
                 chunk = chunk.removeprefix("\ufeff".encode())
                 yield chunk if chunk.endswith(b"\n") else chunk + b"\n"
-                size = sources.BATCH_BYTES
+                # Text of short numbers grows fourfold when parsed.
+                size = sources.BATCH_BYTES // 4
 
     def _rest_of_quote(self, file: io.TextIOWrapper) -> bytes:
         """The lines that finish a quoted cell, so that a chunk does not end inside one."""
