@@ -1,0 +1,1 @@
+"""Primitives on a block of rows, compiled by Numba. Nothing here knows an estimator."""

@@ -1,0 +1,40 @@
+"""How every function of the package is compiled."""
+
+import contextlib
+import zlib
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+import numba
+
+# Kernels allocate nothing, so they run without reference counts. Sums may be reordered into
+# vector lanes, but NaN and infinity keep their meaning.
+OPTIONS: dict[str, Any] = {
+    "_nrt": False,
+    "error_model": "numpy",
+    "fastmath": {"contract", "reassoc"},
+    "no_cfunc_wrapper": True,
+}
+
+# Numba's cache watches only a kernel's own file, not the files of what it calls.
+_SOURCES = zlib.crc32(b"".join(p.read_bytes() for p in sorted(Path(__file__).parent.glob("*.py"))))
+
+
+def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that Python calls: cached on disk, and run without the GIL."""
+    function.__qualname__ += f"_{_SOURCES:08x}"
+    compiled = numba.njit(nogil=True, **OPTIONS)(function)
+    with contextlib.suppress(RuntimeError):  # no folder is writable: compile in each process
+        compiled.enable_caching()
+    return compiled
+
+
+def helper(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a function that only kernels call."""
+    return numba.njit(no_cpython_wrapper=True, **OPTIONS)(function)
+
+
+def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
+    """Compile a helper into its callers, so that its vectors stay in registers."""
+    return numba.njit(no_cpython_wrapper=True, forceinline=True, **OPTIONS)(function)

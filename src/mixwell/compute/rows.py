@@ -1,0 +1,102 @@
+"""A block of rows in the form that every pass reads."""
+
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from mixwell._types import Array
+
+NO_WEIGHTS = np.empty((0, 0))
+NO_LABELS = np.empty((0, 0), np.int32)
+NO_NOISE = np.empty(0)
+
+
+@dataclass(frozen=True)
+class Rows:
+    """`values` is float32 or float64, dense (NumPy or on a device) or CSR, with NaN for a gap.
+
+    `weights` and `labels` have one line for each variant that a batch's models may use, and
+    `background` is each row's log-density under the noise component. These three are NumPy arrays,
+    empty where they don't apply.
+    """
+
+    values: Any
+    gaps: bool = False
+    weights: Array = field(default_factory=lambda: NO_WEIGHTS)
+    labels: Array = field(default_factory=lambda: NO_LABELS)
+    background: Array = field(default_factory=lambda: NO_NOISE)
+
+    def __len__(self) -> int:
+        return int(self.values.shape[0])
+
+    @property
+    def row_weights(self) -> Array:
+        return self.weights[0] if len(self.weights) else np.ones(len(self))
+
+    def take(self, index: Array | slice) -> "Rows":
+        def lines(array: Array) -> Array:
+            return np.ascontiguousarray(array[..., index]) if len(array) else array
+
+        return replace(
+            self,
+            values=take_rows(self.values, index),
+            weights=lines(self.weights),
+            labels=lines(self.labels),
+            background=lines(self.background),
+        )
+
+    def on_host(self) -> "Rows":
+        return replace(self, values=to_host(self.values))
+
+
+def is_sparse(values: Any) -> bool:
+    return hasattr(values, "indptr")
+
+
+def is_on_host(values: Any) -> bool:
+    return isinstance(values, np.ndarray) or is_sparse(values)
+
+
+def namespace(values: Any) -> Any:
+    if is_on_host(values):
+        return np
+    from array_api_compat import array_namespace
+
+    return array_namespace(values)
+
+
+def beside(values: Any, array: Any) -> Any:
+    """A NumPy array moved to the device of `values`."""
+    if is_on_host(values):
+        return array
+    return namespace(values).asarray(np.ascontiguousarray(array), device=values.device)
+
+
+def to_host(values: Any) -> Any:
+    return values if is_on_host(values) else np.from_dlpack(values, device="cpu")
+
+
+def take_rows(values: Any, index: Array | slice) -> Any:
+    if isinstance(index, slice) or is_sparse(values):
+        return values[index, :]
+    if is_on_host(values):
+        return values[index]
+    return namespace(values).take(values, beside(values, index), axis=0)
+
+
+def join(blocks: list[Rows]) -> Rows:
+    """Blocks on the host, as one."""
+    if len(blocks) == 1:
+        return blocks[0]
+    values = [block.values for block in blocks]
+    if is_sparse(values[0]):
+        from scipy.sparse import vstack
+
+    return Rows(
+        vstack(values, format="csr") if is_sparse(values[0]) else np.concatenate(values),
+        any(block.gaps for block in blocks),
+        np.concatenate([block.weights for block in blocks], axis=1),
+        np.concatenate([block.labels for block in blocks], axis=1),
+        np.concatenate([block.background for block in blocks]),
+    )

@@ -1,0 +1,141 @@
+"""A batch of mixtures of one family, and the M-step that all families share."""
+
+from dataclasses import dataclass, field
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mixwell._types import Array
+from mixwell.compute.sweep import GROUP, LABELS, MASS, SIZE, START, STOP, TOTAL_WEIGHT, WEIGHTS
+from mixwell.families.base import Family
+
+ALL_ROWS = 1 << 62
+_LEAST_WEIGHT = 1e-300
+_LEAST_NOISE = 1e-15  # the noise's weight is what the others leave, so it has no finer digits
+
+
+def make_plan(
+    size: Any, start: Any = 0, stop: Any = ALL_ROWS, weights: Any = 0, group: Any = 0
+) -> Array:
+    """One row for each model. Every argument is a number, or has one entry for each model."""
+    plan = np.zeros((np.broadcast(size, start, stop, weights, group).size, GROUP + 1), np.int64)
+    plan[:, SIZE], plan[:, START], plan[:, STOP] = size, start, stop
+    plan[:, WEIGHTS], plan[:, LABELS], plan[:, GROUP] = weights, 0, group
+    return plan
+
+
+class Batch(NamedTuple):
+    """Models side by side. One with fewer components than the widest is padded with weights of 0."""
+
+    weights: Array  # (models, components)
+    params: Array  # (models, components, values)
+    plan: Array
+
+    def take(self, index: Any) -> "Batch":
+        return Batch(self.weights[index], self.params[index], self.plan[index])
+
+    def single(self, model: int) -> "Batch":
+        """One model, without its padding."""
+        size, one = self.plan[model, SIZE], slice(model, model + 1)
+        return Batch(
+            self.weights[one, :size].copy(), self.params[one, :size].copy(), self.plan[one].copy()
+        )
+
+    def padded(self, size: int) -> "Batch":
+        slots = np.minimum(np.arange(size), self.weights.shape[1] - 1)
+        weights = self.weights[:, slots] * (np.arange(size) == slots)
+        return Batch(
+            np.ascontiguousarray(weights), np.ascontiguousarray(self.params[:, slots]), self.plan
+        )
+
+    @property
+    def present(self) -> Array:
+        return np.arange(self.weights.shape[1]) < self.plan[:, SIZE, None]
+
+    @staticmethod
+    def join(batches: "list[Batch]") -> "Batch":
+        size = max(batch.weights.shape[1] for batch in batches)
+        even = [b if b.weights.shape[1] == size else b.padded(size) for b in batches]
+        return Batch(*map(np.concatenate, zip(*even, strict=True)))
+
+
+@dataclass(frozen=True)
+class Statistics:
+    """What a pass yields. `totals` has the columns that `compute.sweep` names."""
+
+    totals: Array
+    sums: Array
+
+    def __add__(self, other: "Statistics") -> "Statistics":
+        return Statistics(self.totals + other.totals, self.sums + other.sums)
+
+    @property
+    def mass(self) -> Array:
+        return np.maximum(self.totals[:, MASS:], _LEAST_WEIGHT)
+
+    @property
+    def total_weight(self) -> Array:
+        return self.totals[:, TOTAL_WEIGHT, None]
+
+
+@dataclass(frozen=True)
+class Mixture:
+    """What is being fitted. `given` holds the fields, and "weights", that the user started."""
+
+    family: Family
+    noise: bool = False
+    given: dict[str, Array] = field(default_factory=dict)
+
+    def log_weights(self, weights: Array) -> Array:
+        if self.noise:
+            weights = np.column_stack([weights, np.maximum(1 - weights.sum(axis=1), _LEAST_NOISE)])
+        return np.log(np.maximum(weights, _LEAST_WEIGHT))
+
+    @property
+    def _noise_is_free(self) -> bool:
+        """Fixed weights that leave nothing for the noise fix only their ratios."""
+        held = (
+            "weights" in self.family.fixed
+            and self.given.get("weights", np.ones(1)).sum() < 1 - 1e-6
+        )
+        return self.noise and not held
+
+    def n_parameters(self, size: int) -> int:
+        weights = 0 if "weights" in self.family.fixed else size - 1
+        # As in mclust, the noise's volume counts as estimated.
+        return self.family.n_parameters(size) + weights + self.noise + self._noise_is_free
+
+    def constrain(
+        self, shares: Array, estimates: Array, mass: Array, previous: Batch, prior: float = 0.0
+    ) -> Batch:
+        """The next models, from each component's share of the rows and its own estimates."""
+        weights = shares
+        if "weights" in self.family.fixed:
+            weights = previous.weights
+            if self._noise_is_free:
+                weights = weights * (shares.sum(axis=1) / weights.sum(axis=1))[:, None]
+        params = self.family.constrain(estimates, mass, previous.params, previous.plan, prior)
+        return Batch(weights, params, previous.plan)
+
+    def maximise(self, stats: Statistics, previous: Batch, prior: float = 0.0) -> Batch:
+        mass = stats.mass
+        estimates = self.family.estimate(stats.sums, mass, previous.params)
+        return self.constrain(mass / stats.total_weight, estimates, mass, previous, prior)
+
+    def placeholder(self, plan: Array) -> Batch:
+        """Valid models with equal weights, which hold what was given and are otherwise alike."""
+        size = int(plan[:, SIZE].max())
+        params = np.repeat(self.family.initial()[plan[:, GROUP], None], size, axis=1)
+        weights = (np.arange(size) < plan[:, SIZE, None]) / plan[:, SIZE, None]
+        return self.with_given(Batch(weights * (0.9 if self.noise else 1.0), params, plan))
+
+    def with_given(self, batch: Batch) -> Batch:
+        """Overwrite, in place, the values that the user gave."""
+        for name, values in self.given.items():
+            if name != "weights":
+                batch.params[..., self.family.slices[name]] = values.reshape(len(values), -1)
+            elif self.noise and values.sum() > 1 - 1e-6:
+                batch.weights[:] = values * 0.9
+            else:
+                batch.weights[:] = values
+        return batch

@@ -1,0 +1,150 @@
+"""One fit from beginning to end: find a start, run it on all rows, and repair what goes wrong."""
+
+from dataclasses import dataclass, field, replace
+
+import numpy as np
+
+from mixwell._types import Array
+from mixwell.compute.rows import Rows
+from mixwell.engine.batch import Batch, Mixture, make_plan
+from mixwell.engine.loop import Fit, Observer, run
+from mixwell.engine.partitions import Cloud, from_partitions
+from mixwell.engine.passes import Pass
+from mixwell.engine.search import PRIOR, Effort, Pool, Search
+from mixwell.engine.stopping import Rule, Status
+from mixwell.sources.base import Source
+
+_STARTS_OF_A_METHOD = 10
+_CLOSE_ON_SAMPLE = 5.0  # log-likelihoods this near may change places on all rows
+_ALIKE = 1e-3  # in one row's standard errors
+
+
+def sample_size(mixture: Mixture, size: int) -> int:
+    """Rows enough for the search to see every component, and a group of one row in a hundred."""
+    needed = mixture.family.least_rows()
+    return int(min(max(4000, 200 * needed, 15 * size * needed, 100 * size), max(30_000, 40 * size)))
+
+
+@dataclass
+class Fitting:
+    """`sample` is all of the source's rows if `whole`, and otherwise a shuffled part of them."""
+
+    mixture: Mixture
+    size: int
+    source: Source
+    sample: Rows
+    whole: bool
+    rule: Rule
+    state: np.random.RandomState
+    observe: Observer | None = None
+    notes: list[str] = field(default_factory=list)
+    optima: Pool | None = None
+
+    def _search(self, effort: Effort) -> Search:
+        rng = np.random.default_rng(self.state.randint(2**31))
+        return Search(self.mixture, self.sample, make_plan(self.size), self.rule, effort, rng)
+
+    def by_search(self, method: str, n_starts: int | None) -> Fit:
+        cost = len(self.sample) * self.size * self.mixture.family.row_cost(self.sample)
+        effort = Effort().within(cost)
+        if n_starts:
+            effort = replace(effort, starts=n_starts)
+        if self.size == 1:
+            return self._from_partition(np.zeros(len(self.sample), np.int32))
+        starts = None
+        if method != "auto":
+            cloud = Cloud(self.mixture.family, self.sample)
+            turns = range(n_starts or _STARTS_OF_A_METHOD)
+            starts = [(0, cloud.by_method(method, self.size, turn, self.state)) for turn in turns]
+            if n_starts == 1:
+                return self._from_partition(cloud.with_known(starts[0][1], self.size))
+        self.optima = pool = self._search(effort).optima(starts)
+        if not self.whole:
+            return self.from_start(self._best_on_all_rows(pool), check_ties=False)
+        # Rerun from the winner's own start, so that the history is a real path of EM.
+        replayed = run(self.mixture, self.source, pool.origin.single(0), self.rule).fits()[0]
+        arrived = abs(replayed.history[-1] - pool.log_likelihood[0]) < 1e-3
+        if arrived and replayed.status != Status.DEAD_COMPONENT and not self.observe:
+            return replayed
+        return self.from_start((pool.origin if arrived else pool.batch).single(0), check_ties=False)
+
+    def _best_on_all_rows(self, pool: Pool) -> Batch:
+        close = (pool.score > pool.score[0] - _CLOSE_ON_SAMPLE) & (
+            pool.spurious == pool.spurious[0]
+        )
+        if close.sum() < 2:
+            return pool.batch.single(0)
+        rule = replace(self.rule, max_iter=min(self.rule.max_iter, 4))
+        outcome = run(self.mixture, self.source, pool.batch.take(np.flatnonzero(close)[:3]), rule)
+        return outcome.batch.single(int(np.nanargmax(outcome.log_likelihood)))
+
+    def _from_partition(self, labels: Array) -> Fit:
+        return self.from_start(
+            from_partitions(self.mixture, self.sample, make_plan(self.size), [labels])
+        )
+
+    def from_locations(self) -> Fit:
+        """Start from given locations. What else is missing comes from the rows nearest to each."""
+        start = self.mixture.placeholder(make_plan(self.size))
+        if self.mixture.family.fields.keys() - self.mixture.given - self.mixture.family.optional:
+            posterior = Pass.of(self.mixture, start).evaluate(self.sample, "posterior").posterior
+            labels = posterior[:, : self.size].argmax(axis=1)
+            found = from_partitions(self.mixture, self.sample, start.plan, [labels], PRIOR)
+            start = start._replace(params=found.params)
+        return self.from_start(start)
+
+    def from_start(self, start: Batch, before: float = -np.inf, check_ties: bool = True) -> Fit:
+        movable = next(iter(self.mixture.family.fields)) not in self.mixture.family.fixed
+        # Textbook steps are left alone, and labels tell equal components apart.
+        check_ties &= movable and self.rule.tol != 0 and self.rule.max_iter > 0
+        check_ties &= not len(self.sample.labels)
+        if check_ties and len(tied := self._tied(start)):
+            self.notes.append("Components of the start were identical, so they were split apart.")
+            start = self._restarted(start, tied)
+        history, n_passes, n_restarts = np.empty(0), 0, 0
+        while True:
+            steps_left = self.rule.max_iter - len(history)
+            rule = replace(self.rule, max_iter=steps_left, stop_on_dead=movable and n_restarts < 3)
+            fit = run(self.mixture, self.source, start, rule, self.observe, before).fits()[0]
+            n_passes += fit.n_passes
+            stuck = np.flatnonzero(fit.mass < 1e-9 * fit.mass.sum())
+            if fit.status == Status.DEAD_COMPONENT and len(stuck) < self.size:
+                self.notes.append("A component lost all its rows, and was restarted on others.")
+            elif check_ties and not n_restarts and fit.status == Status.CONVERGED:
+                stuck = self._tied(fit.batch)  # EM can come to rest on a saddle
+            else:
+                stuck = stuck[:0]
+            if len(stuck):
+                start, before, n_restarts = (
+                    self._restarted(fit.batch, stuck),
+                    -np.inf,
+                    n_restarts + 1,
+                )
+                if fit.status == Status.DEAD_COMPONENT or self._likelihood(start) > fit.history[-1]:
+                    history = np.append(history, fit.history[:-1])
+                    continue
+            return fit._replace(history=np.append(history, fit.history), n_passes=n_passes)
+
+    def _likelihood(self, batch: Batch) -> float:
+        return float(
+            run(self.mixture, self.source, batch, Rule(0, accelerate=False)).log_likelihood[0]
+        )
+
+    def _tied(self, batch: Batch) -> Array:
+        """Components that can't be told from an earlier one."""
+        params = batch.params[0]
+        scale = self.mixture.family.precision(batch.params)[0]
+        # Equal components have equal sums, so only neighbours in that order need comparing.
+        order = np.argsort(params @ scale.mean(axis=0), kind="stable")
+        gaps = np.abs(np.diff(params[order], axis=0) * scale[order[1:]])
+        return np.sort(order[1:][gaps.max(axis=1) < _ALIKE])
+
+    def _restarted(self, batch: Batch, components: Array) -> Batch:
+        """The best of several ways to give these components rows of their own."""
+        fixed = self.mixture.family.fixed
+        held = {name: values for name, values in self.mixture.given.items() if name in fixed}
+        search = replace(self, mixture=replace(self.mixture, given=held))._search(Effort())
+        search.rule = replace(self.rule, max_iter=10)
+        around = search.around(0, batch)
+        pool = search.enter([(0, around.refilled(components, turn)) for turn in range(12)], False)
+        return search.advance(pool, 10, 0.01).best(1, 0.0).batch

@@ -1,0 +1,141 @@
+"""The EM loop."""
+
+from collections.abc import Callable
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mixwell._types import Array
+from mixwell.compute.sweep import LOG_LIKELIHOOD
+from mixwell.engine.acceleration import VECTORS, Accelerator
+from mixwell.engine.batch import Batch, Mixture
+from mixwell.engine.passes import Pass
+from mixwell.engine.stopping import (
+    ACCEPTED,
+    LIKELIHOOD,
+    N_ITER,
+    N_PASSES,
+    OBJECTIVE,
+    STATUS,
+    Rule,
+    new_progress,
+    record,
+)
+from mixwell.sources.base import Source
+
+_ACCELERATOR_VALUES = 1 << 25  # 256 MB
+
+Observer = Callable[[Batch, Array], None]
+
+
+class Outcome(NamedTuple):
+    """Where each model of a run ended. Likelihoods leave out the rows' constants."""
+
+    batch: Batch
+    mass: Array
+    progress: Array
+    trail: Array  # (entries, 2): a model and its log-likelihood, for its start and each iteration
+
+    @property
+    def status(self) -> Array:
+        return self.progress[:, STATUS]
+
+    @property
+    def log_likelihood(self) -> Array:
+        return self.progress[:, LIKELIHOOD]
+
+    @property
+    def objective(self) -> Array:
+        return self.progress[:, OBJECTIVE]
+
+    def histories(self) -> list[Array]:
+        ordered = self.trail[np.argsort(self.trail[:, 0], kind="stable"), 1]
+        return np.split(ordered, np.cumsum(self.progress[:-1, N_ITER].astype(int) + 1))
+
+    def fits(self) -> "list[Fit]":
+        return [
+            Fit(self.batch.single(m), self.mass[m], history, int(row[N_PASSES]), int(row[STATUS]))
+            for m, (row, history) in enumerate(zip(self.progress, self.histories(), strict=True))
+        ]
+
+
+class Fit(NamedTuple):
+    """One model of an outcome."""
+
+    batch: Batch
+    mass: Array
+    history: Array  # the log-likelihood of the start, and then after each iteration
+    n_passes: int
+    status: int
+
+
+def run(
+    mixture: Mixture,
+    source: Source,
+    batch: Batch,
+    rule: Rule,
+    observe: Observer | None = None,
+    before: float = -np.inf,
+) -> Outcome:
+    """Iterate every model of the batch until its rule ends it.
+
+    `observe` gets the running models and their progress after each pass. `before` is the
+    log-likelihood one step before the start, where a run is being continued.
+    """
+    n_models, at_once = len(batch.plan), _ACCELERATOR_VALUES // (VECTORS * batch.params[0].size)
+    if rule.accelerate and n_models > max(at_once, 1):
+        halves = slice(n_models // 2), slice(n_models // 2, None)
+        return _joined(*(run(mixture, source, batch.take(half), rule) for half in halves))
+    accelerator = Accelerator(mixture, batch) if rule.accelerate and at_once else None
+    limits = rule.max_iter, rule.remaining, -1.0 if rule.tol is None else float(rule.tol)
+    progress, live = new_progress(n_models, before), np.arange(n_models)
+    final, final_mass = Batch(*map(np.copy, batch)), np.empty(batch.weights.shape)
+    trail: list[tuple[Array, Array]] = []
+    standing = batch  # the last accepted models
+    while True:
+        step = Pass.of(mixture, batch)
+        stats = source.total(step.accumulate)
+        likelihood = objective = stats.totals[:, LOG_LIKELIHOOD].copy()
+        if rule.prior:
+            objective = likelihood + mixture.family.log_prior(step.terms, batch.plan, rule.prior)
+        if accelerator:
+            shares, estimates = accelerator.step(progress, live, objective, stats, batch)
+            accepted = progress[live, ACCEPTED] > 0
+            standing = batch if accepted.all() else _where(accepted, batch, standing)
+            trail.append((live[accepted], likelihood[accepted]))
+        else:
+            trail.append((live, likelihood))
+        n_ended = record(
+            progress, live, objective, stats.totals, batch.plan, *limits, rule.stop_on_dead
+        )
+        if observe:
+            observe(batch, progress[live])
+        if n_ended:
+            ended = progress[live, STATUS] > 0
+            final.weights[live[ended]], final.params[live[ended]] = (
+                batch.weights[ended],
+                batch.params[ended],
+            )
+            final_mass[live[ended]] = stats.mass[ended]
+            if n_ended == len(live):
+                entries = np.column_stack([np.concatenate(c) for c in zip(*trail, strict=True)])
+                return Outcome(final, final_mass, progress, entries)
+        if accelerator:
+            mass = shares * stats.total_weight
+            batch = mixture.constrain(shares, estimates, mass, standing, rule.prior)
+        else:
+            batch = mixture.maximise(stats, batch, rule.prior)
+        if n_ended:
+            batch, live = batch.take(~ended), live[~ended]
+            standing = standing.take(~ended) if accelerator else batch
+
+
+def _where(accepted: Array, new: Batch, old: Batch) -> Batch:
+    weights = np.where(accepted[:, None], new.weights, old.weights)
+    return Batch(weights, np.where(accepted[:, None, None], new.params, old.params), new.plan)
+
+
+def _joined(first: Outcome, second: Outcome) -> Outcome:
+    shifted: Any = second._replace(trail=second.trail + np.array([len(first.mass), 0]))
+    rest = (np.concatenate(pair) for pair in zip(first[1:], shifted[1:], strict=True))
+    return Outcome(Batch.join([first.batch, second.batch]), *rest)

@@ -1,0 +1,135 @@
+"""Partitions near a local optimum from which EM may reach a better one."""
+
+import numpy as np
+
+from mixwell._types import Array
+from mixwell.compute.rows import Rows
+from mixwell.compute.sweep import SIZE
+from mixwell.engine.batch import Batch, Mixture
+from mixwell.engine.partitions import Cloud, from_partitions
+from mixwell.engine.passes import Pass
+
+_FEW_COMPONENTS = 4  # up to here, trying splits costs less than ranking them
+
+
+class Neighbourhood:
+    """The moves around one model, whose rows are those of `cloud`."""
+
+    def __init__(
+        self, mixture: Mixture, rows: Rows, cloud: Cloud, model: Batch, rng: np.random.Generator
+    ) -> None:
+        self.mixture, self.rows, self.cloud, self.model, self.rng = mixture, rows, cloud, model, rng
+        self.size = int(model.plan[0, SIZE])
+        self.scores, posterior, _ = Pass.of(mixture, model).evaluate(rows, "scores", "posterior")
+        self.posterior = posterior[:, : self.size]
+        self.labels = self.posterior.argmax(axis=1)
+
+    def members(self, k: int) -> Array:
+        return np.flatnonzero(self.labels == k)
+
+    def without(self, removed: Array | list[int]) -> Array:
+        """The partition in which the rows of some components go to their next best."""
+        labels, others = self.labels.copy(), np.setdiff1d(np.arange(self.size), removed)
+        orphans = np.flatnonzero(np.isin(labels, removed))
+        labels[orphans] = others[self.posterior[orphans][:, others].argmax(axis=1)]
+        return labels
+
+    def refilled(self, removed: Array | list[int], turn: int) -> Array:
+        """Empty some components, and give each a part of another that is picked by its size."""
+        labels = self.without(removed)
+        for k in removed:
+            counts = np.bincount(labels, minlength=self.size) ** 2.0
+            donor = self.rng.choice(self.size, p=counts / counts.sum()) if turn else counts.argmax()
+            labels[self.cloud.split(np.flatnonzero(labels == donor), turn, self.rng)] = k
+        return labels
+
+    def proposals(self, count: int, flawed: Array, prior: float) -> list[Array]:
+        """`count` partitions, of each kind in turn. Spurious components are the first to go."""
+        weights, rng = self.cloud.weights, self.rng
+        # What the likelihood loses when a component's weight is shared among the rest.
+        loss = -(weights @ np.log(np.maximum(1 - self.posterior, 1e-30)))
+        loss += weights.sum() * np.log(np.maximum(1 - self.model.weights[0], 1e-30))
+        expendable = np.lexsort((loss, ~flawed))
+        found = (
+            self._swaps(expendable, loss, count // 2, prior) if self.size > _FEW_COMPONENTS else []
+        )
+        while len(found) < count:
+            kind, turn = len(found) % 4, int(rng.integers(1, 60))
+            removed = expendable[min(rng.geometric(0.5), self.size) - 1]
+            if kind == 0:
+                found.append(self._seeded(removed, turn))
+            elif kind == 1:
+                found.append(self.refilled([removed], turn))
+            elif kind == 2:
+                found.append(self._shaken())
+            else:
+                found.append(self._regrouped(turn))
+        return found
+
+    def _seeded(self, removed: int, turn: int) -> Array:
+        """Move a component to the rows around one that is badly explained: a small group."""
+        labels, n = self.without([removed]), len(self.labels)
+        rank = self.rng.integers(max(n // 100, min(n, 8)))
+        row = np.argpartition(self.scores, rank)[rank]
+        count = max(self.mixture.family.least_rows() + 2, int(n * self.rng.uniform(0.003, 0.01)))
+        labels[self.cloud.nearest(row, min(count, n // 2), turn)] = removed
+        return labels
+
+    def _shaken(self) -> Array:
+        """Relabel some rows at random. With few rows to a column, EM itself moves none."""
+        labels = self.labels.copy()
+        moved = self.rng.random(len(labels)) < self.rng.uniform(0.05, 0.5)
+        labels[moved] = self.rng.integers(self.size, size=moved.sum())
+        return labels
+
+    def _regrouped(self, turn: int) -> Array:
+        """Merge a component with the one that it overlaps most, and split them another way."""
+        first = int(self.rng.integers(self.size))
+        overlap = self.posterior[:, first] @ self.posterior + 1e-9 * self.rng.random(self.size)
+        overlap[first] = -1
+        labels, second = self.labels.copy(), overlap.argmax()
+        labels[labels == second] = first
+        labels[self.cloud.split(np.flatnonzero(labels == first), turn, self.rng)] = second
+        return labels
+
+    def _swaps(self, expendable: Array, loss: Array, count: int, prior: float) -> list[Array]:
+        """Trade the components that are missed least for the splits that gain most."""
+        size, turn = self.size, int(self.rng.integers(2))
+        halves = [self.cloud.split(self.members(k), turn, self.rng) for k in range(size)]
+        # One model with every component split shows what each split gains.
+        doubled, plan = self.labels.copy(), self.model.plan.copy()
+        for k, half in enumerate(halves):
+            doubled[half] = size + k
+        plan[:, SIZE] = 2 * size
+        free = Mixture(self.mixture.family, self.mixture.noise)
+        finer = from_partitions(free, self.rows, plan, [doubled], prior)
+        change = Pass.of(free, finer).evaluate(self.rows, "scores").scores - self.scores
+        gain = np.bincount(self.labels, self.cloud.weights * change, size)
+        promising = np.argsort(-gain)
+
+        def swapped(pairs: list[tuple[int, int]]) -> Array:
+            labels = self.without([removed for removed, _ in pairs])
+            for removed, split in pairs:
+                labels[halves[split]] = removed
+            return labels
+
+        ranked = sorted(
+            (
+                (a + b, j, i)
+                for a, j in enumerate(expendable[:count])
+                for b, i in enumerate(promising[:count])
+                if i != j
+            )
+        )
+        found = [swapped([(j, i)]) for _, j, i in ranked[:count]]
+        # Many components are usually wrong in several places at once.
+        together: list[tuple[int, int]] = []
+        taken: set[int] = set()
+        for j, i in zip(expendable[: size // 3], promising, strict=False):
+            heir = int(np.argsort(self.posterior[:, j] @ self.posterior)[-2:].sum() - j)
+            if gain[i] > loss[j] and i != j and not taken & {i, j}:
+                together.append((j, i))
+                taken |= {i, j, heir}
+        if len(together) > 1:
+            found[-1] = swapped(together)
+        return found

@@ -1,0 +1,167 @@
+"""One pass over a block of rows: split into tasks, and run by compiled code or by array calls."""
+
+import functools
+import operator
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mixwell._types import Array
+from mixwell.compute.rows import Rows, beside, is_on_host, namespace, take_rows, to_host
+from mixwell.compute.simd import TILE
+from mixwell.compute.sweep import EXTRA_LINES, LABELS, MASS, SIZE, START, STOP, WEIGHTS, sweep
+from mixwell.compute.threads import in_order
+from mixwell.compute.tiles import scratch
+from mixwell.engine.batch import Batch, Mixture, Statistics
+from mixwell.families.base import Family
+
+# In nanoseconds. Tasks depend on the work alone, never on the thread count, so sums don't either.
+_WORTH_A_THREAD, _TASK = 2e5, 1.5e6
+_HOST_CELLS, _DEVICE_CELLS = 1 << 19, 1 << 27  # of the largest array in a chunk's array calls
+
+
+class Outputs(NamedTuple):
+    """Results by row, for a batch of one model. One that isn't wanted is empty."""
+
+    scores: Array = np.empty(0)
+    posterior: Array = np.empty((0, 0))
+    best: Array = np.empty(0, np.int64)
+
+
+_NO_OUTPUTS = Outputs()
+
+
+class Pass(NamedTuple):
+    """All that a block needs to know of a batch. It is what travels to a cluster's workers."""
+
+    family: Family
+    log_weights: Array
+    terms: Array
+    plan: Array
+
+    @staticmethod
+    def of(mixture: Mixture, batch: Batch) -> "Pass":
+        terms = mixture.family.prepare(batch.params, batch.plan)
+        return Pass(mixture.family, mixture.log_weights(batch.weights), terms, batch.plan)
+
+    def accumulate(self, rows: Rows) -> Statistics:
+        n_rows, (n_models, size, n_terms) = len(rows), self.terms.shape
+        cost = self.family.row_cost(rows)
+        if n_rows * n_models * size * cost < _WORTH_A_THREAD:
+            return self._run(rows, 0, n_rows)
+        lengths = np.minimum(self.plan[:, STOP], n_rows) - self.plan[:, START]
+        work = np.cumsum(lengths * (self.plan[:, SIZE] + 1.0)) * cost
+        if work[-1] < _WORTH_A_THREAD:
+            return self._run(rows, 0, n_rows)
+        # A task also pays for each of its statistics, which for a vocabulary are many.
+        n_tasks = _task_count(work[-1], n_models * size * n_terms)
+        if n_models >= max(4, n_tasks) or self.plan[:, START].any():
+            shares = np.linspace(0, work[-1], min(n_models, _task_count(work[-1], 0)) + 1)
+            cuts = np.unique(np.searchsorted(work, shares, "right"))
+
+            def run_models(span: slice) -> Statistics:
+                some = Pass(self.family, self.log_weights[span], self.terms[span], self.plan[span])
+                return some._run(rows, 0, n_rows)
+
+            done = list(in_order(run_models, map(slice, cuts[:-1], cuts[1:])))
+            return Statistics(
+                *(np.concatenate(a) for a in zip(*((s.totals, s.sums) for s in done), strict=True))
+            )
+        spans = self._row_spans(rows, int(lengths.max()), n_tasks)
+        return functools.reduce(operator.add, in_order(lambda span: self._run(rows, *span), spans))
+
+    def evaluate(self, rows: Rows, *wanted: str) -> Outputs:
+        """The named `Outputs` of the batch's one model."""
+        n_rows, size = len(rows), self.terms.shape[1]
+        shapes = {
+            "scores": n_rows,
+            "posterior": (n_rows, self.log_weights.shape[1]),
+            "best": n_rows,
+        }
+        outputs = Outputs(
+            **{
+                name: np.empty(shapes[name], np.int64 if name == "best" else float)
+                for name in wanted
+            }
+        )
+        work = n_rows * size * self.family.row_cost(rows)
+        if work < _WORTH_A_THREAD:
+            self._run(rows, 0, n_rows, outputs)
+        else:
+            spans = self._row_spans(rows, n_rows, _task_count(work, self.terms.size))
+            for _ in in_order(lambda span: self._run(rows, *span, outputs), spans):
+                pass
+        return outputs
+
+    @staticmethod
+    def _row_spans(rows: Rows, n_rows: int, n_tasks: int) -> list[tuple[int, int]]:
+        step = -(-n_rows // (n_tasks * TILE)) * TILE if is_on_host(rows.values) else n_rows
+        return [(start, min(start + step, n_rows)) for start in range(0, n_rows, step)]
+
+    def _run(self, rows: Rows, begin: int, end: int, outputs: Outputs = _NO_OUTPUTS) -> Statistics:
+        part = self.family.part(rows, self.terms) if is_on_host(rows.values) else None
+        n_models, size, _ = self.terms.shape
+        totals, with_sums = np.zeros((n_models, MASS + size)), outputs is _NO_OUTPUTS
+        if part is None:
+            sums = [
+                self._run_arrays(rows, m, begin, end, totals[m], outputs) for m in range(n_models)
+            ]
+            return Statistics(totals, np.array(sums))
+        sweep(
+            part, self.plan, self.log_weights, (rows.weights, rows.labels, rows.background),
+            begin, end, scratch("work", EXTRA_LINES + size + 1), totals, with_sums, tuple(outputs),
+        )  # fmt: skip
+        return Statistics(totals, part.collect() if with_sums else totals)
+
+    def _run_arrays(
+        self, rows: Rows, model: int, begin: int, end: int, totals: Array, outputs: Outputs
+    ) -> Array:
+        """The sweep in array-API calls: for devices, and for families without compiled code."""
+        plan, xp = self.plan[model], namespace(rows.values)
+        size, n_columns = int(plan[SIZE]), self.family.n_columns
+        terms, sums = self.terms[model, :size], []
+        cells = size * max(n_columns * (n_columns if rows.gaps else 1), 4)
+        step = max(TILE, (_HOST_CELLS if is_on_host(rows.values) else _DEVICE_CELLS) // cells)
+        begin, end = max(begin, int(plan[START])), min(end, int(plan[STOP]))
+        for start in range(begin, max(end, begin + 1), step):  # no rows still give sums of 0
+            span = slice(start, min(start + step, end))
+            X = xp.astype(take_rows(rows.values, span), xp.float64, copy=False)
+            scores, posterior = self._posterior(rows, model, span, X)
+            if outputs is not _NO_OUTPUTS:
+                for out, found in zip(outputs, (scores, posterior, None), strict=True):
+                    if len(out):
+                        out[span] = to_host(
+                            xp.argmax(posterior, axis=1) if found is None else found
+                        )
+                continue
+            weights = xp.ones_like(scores)
+            if len(rows.weights):
+                weights = beside(X, rows.weights[plan[WEIGHTS], span])
+            resp = posterior[:, :size] * weights[:, None]
+            columns = xp.concat([xp.stack([scores * weights, weights], axis=1), resp], axis=1)
+            totals[: MASS + size] += to_host(xp.sum(columns, axis=0))
+            sums.append(to_host(self.family.statistics(terms, X, resp)))
+        padding = ((0, self.terms.shape[1] - size), (0, 0))
+        return np.pad(np.sum(sums, axis=0), padding) if sums else totals
+
+    def _posterior(self, rows: Rows, model: int, span: slice, X: Any) -> tuple[Any, Any]:
+        xp, plan, log_weights = namespace(X), self.plan[model], self.log_weights[model]
+        size = int(plan[SIZE])
+        joint = self.family.log_density(self.terms[model, :size], X) + beside(X, log_weights[:size])
+        if len(rows.background):
+            noise = beside(X, rows.background[span, None] + log_weights[-1])
+            joint = xp.concat([joint, noise], axis=1)
+        joint = xp.clip(joint, -1e300, None)
+        if len(rows.labels):
+            labels = rows.labels[plan[LABELS], span, None]
+            allowed = beside(X, (labels < 0) | (labels == np.arange(joint.shape[1])))
+            joint = xp.where(allowed, joint, xp.full_like(joint, -xp.inf))
+        peak = xp.max(joint, axis=1, keepdims=True)
+        ratios = xp.exp(joint - peak)
+        total = xp.sum(ratios, axis=1, keepdims=True)
+        return (peak + xp.log(total))[:, 0], ratios / total
+
+
+def _task_count(work: float, n_statistics: int) -> int:
+    """An even number, so that two threads end together."""
+    return 2 * max(1, round(work / max(_TASK, 60 * n_statistics) / 2))

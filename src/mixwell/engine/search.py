@@ -1,0 +1,249 @@
+"""The search for the best sound optimum: many starts raced as one batch, and then local moves.
+
+It runs under a weak prior, which keeps components from collapsing, and finishes with plain EM. A
+problem is one row of a plan, so a range of sizes or thousands of data sets are searched at once.
+"""
+
+from dataclasses import dataclass, replace
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from mixwell._types import Array
+from mixwell.compute.rows import Rows
+from mixwell.compute.sweep import GROUP, SIZE, START, STOP
+from mixwell.engine.batch import ALL_ROWS, Batch, Mixture
+from mixwell.engine.loop import run
+from mixwell.engine.moves import Neighbourhood
+from mixwell.engine.partitions import Cloud, canonical, from_partitions
+from mixwell.engine.passes import Pass
+from mixwell.engine.stopping import Rule, Status
+from mixwell.families.flaws import Flaw
+from mixwell.sources.base import InMemory
+
+PRIOR = 0.1  # pseudo-rows for each component
+_RACE_ROWS = 1500  # starts are compared on at least this many rows
+
+
+@dataclass(frozen=True)
+class Effort:
+    starts: int = 48
+    survivors: int = 12  # of the first short run
+    moves: int = 16  # in each round
+    rounds: int = 30
+    patience: int = 2  # rounds without a gain
+    finalists: int = 6
+    steps: int = 60  # of a run after the first
+    ward: bool = True
+
+    def within(self, pass_cost: float) -> "Effort":
+        """Less of everything where one model's pass costs many nanoseconds."""
+        share = min(1.0, (3e4 / pass_cost) ** 0.5)
+
+        def scaled(count: int, least: int) -> int:
+            return min(count, max(least, round(count * share)))
+
+        return replace(
+            self,
+            starts=scaled(self.starts, 8),
+            survivors=scaled(self.survivors, 3),
+            moves=scaled(self.moves, 8),
+            finalists=scaled(self.finalists, 2),
+            patience=scaled(self.patience, 1),
+        )
+
+
+class Pool(NamedTuple):
+    """Candidates, each for the problem `owner`, and the starts that they came from."""
+
+    batch: Batch
+    origin: Batch
+    owner: Array
+    votes: Array  # how many starts led here
+    score: Array
+    log_likelihood: Array
+    flaws: Array
+
+    @property
+    def spurious(self) -> Array:
+        return self.flaws.max(axis=1) >= Flaw.FEW_ROWS
+
+    def take(self, index: Any) -> "Pool":
+        return Pool(self.batch.take(index), self.origin.take(index), *(a[index] for a in self[2:]))
+
+    def __add__(self, other: Any) -> "Pool":
+        width = max(self.flaws.shape[1], other.flaws.shape[1])
+        flaws = [np.pad(p.flaws, ((0, 0), (0, width - p.flaws.shape[1]))) for p in (self, other)]
+        return Pool(
+            Batch.join([self.batch, other.batch]),
+            Batch.join([self.origin, other.origin]),
+            *(np.concatenate(pair) for pair in zip(self[2:-1], other[2:-1], strict=True)),
+            np.concatenate(flaws),
+        )
+
+    def best(self, count: int, within: float) -> "Pool":
+        """Each problem's best `count` in order, sound ones first. Near-equal scores are merged."""
+        spurious = self.spurious
+        order = np.lexsort((-self.score, spurious, self.owner))
+        owner, score, spurious = self.owner[order], self.score[order], spurious[order]
+        new = np.ones(len(order), bool)
+        new[1:] = (owner[1:] != owner[:-1]) | (spurious[1:] != spurious[:-1])
+        new[1:] |= score[1:] < score[:-1] - within
+        votes, owner = np.bincount(np.cumsum(new) - 1, self.votes[order]), owner[new]
+        kept = np.arange(len(owner)) - np.searchsorted(owner, owner) < count
+        return self.take(order[new][kept])._replace(votes=votes[kept])
+
+    def leaders(self) -> Array:
+        """In a pool that `best` returned: where each problem's candidates begin."""
+        return np.flatnonzero(np.diff(self.owner, prepend=-1))
+
+
+def flaws_of(mixture: Mixture, batch: Batch, mass: Array) -> Array:
+    flaws = mixture.family.flaws(batch.params, mass, batch.plan)
+    if mixture.noise:  # far outliers are what the noise is for
+        flaws[flaws == Flaw.APART] = Flaw.FEW_ROWS
+    flaws[batch.present & (mass < np.minimum(0.5, 0.01 * mass.sum(axis=1, keepdims=True)))] = (
+        Flaw.EMPTY
+    )
+    return flaws
+
+
+class Search:
+    """The problems `plan` on `rows`, which are shuffled if they are many."""
+
+    def __init__(
+        self,
+        mixture: Mixture,
+        rows: Rows,
+        plan: Array,
+        rule: Rule,
+        effort: Effort,
+        rng: np.random.Generator,
+    ) -> None:
+        self.mixture, self.rows, self.plan = mixture, rows, plan
+        self.rule, self.effort, self.rng = rule, effort, rng
+        self.source = InMemory(rows)
+        self._clouds: dict[tuple[int, int], Cloud] = {}
+
+    def own_rows(self, problem: int, limit: int = ALL_ROWS) -> Rows:
+        start, stop = self.plan[problem, [START, STOP]].tolist()
+        return self.rows.take(slice(start, min(stop, start + limit, len(self.rows))))
+
+    def cloud(self, problem: int, limit: int = ALL_ROWS) -> Cloud:
+        group, start, stop = self.plan[problem, [GROUP, START, STOP]].tolist()
+        key = group, min(limit, min(stop, len(self.rows)) - start)
+        if key not in self._clouds:
+            self._clouds[key] = Cloud(self.mixture.family, self.own_rows(problem, limit), group)
+        return self._clouds[key]
+
+    def race_rows(self) -> int:
+        size, needed = int(self.plan[:, SIZE].max()), self.mixture.family.least_rows()
+        rows = max(_RACE_ROWS, 8 * size * needed, 40 * size)
+        return rows if len(self.rows) > 1.5 * rows and not len(self.rows.labels) else ALL_ROWS
+
+    def default_starts(self) -> list[tuple[int, Array]]:
+        """(problem, partition) pairs."""
+        starts, limit = [], self.race_rows()
+        for problem, size in enumerate(self.plan[:, SIZE].tolist()):
+            cloud = self.cloud(problem, limit)
+            for turn in range(self.effort.starts if size > 1 else 1):
+                starts.append((problem, cloud.start(size, turn, self.rng, self.effort.ward)))
+        return starts
+
+    def enter(self, starts: list[tuple[int, Array]], counted: bool = True) -> Pool:
+        """Turn partitions into candidates. Equal ones are merged, unless their order matters."""
+        ordered = bool(self.mixture.given) or len(self.rows.labels) > 0
+        sizes, merged = self.plan[:, SIZE].tolist(), {}
+        for problem, labels in starts:
+            if self.mixture.given and counted:
+                labels = self.rng.permutation(sizes[problem])[labels]
+            if len(self.rows.labels):
+                labels = self.cloud(problem).with_known(labels, sizes[problem])
+            key = problem, labels.tobytes() if ordered else canonical(labels, sizes[problem])
+            merged.setdefault(key, [problem, labels, 0])[2] += counted
+        owners, partitions, votes = zip(*merged.values(), strict=True)
+        owner, unknown = np.array(owners), np.zeros(len(owners))
+        batch = from_partitions(self.mixture, self.rows, self.plan[owner], list(partitions), PRIOR)
+        flaws = np.zeros(batch.weights.shape, np.int8)
+        return Pool(batch, batch, owner, np.array(votes), unknown, unknown, flaws)
+
+    def advance(
+        self, pool: Pool, steps: int, remaining: float, prior: float = PRIOR, limit: int = ALL_ROWS
+    ) -> Pool:
+        """Run the candidates for up to `steps` iterations, on up to `limit` rows."""
+        rule = Rule(min(steps, self.rule.max_iter), remaining, None, self.rule.accelerate, prior)
+        plan = pool.batch.plan.copy()
+        plan[:, STOP] = np.minimum(plan[:, STOP] - plan[:, START], limit) + plan[:, START]
+        outcome = run(self.mixture, self.source, pool.batch._replace(plan=plan), rule)
+        batch = outcome.batch._replace(plan=pool.batch.plan)
+        failed = outcome.status == Status.FAILED
+        batch.weights[failed], batch.params[failed] = (
+            pool.batch.weights[failed],
+            pool.batch.params[failed],
+        )
+        flaws = flaws_of(self.mixture, batch, outcome.mass)
+        flaws[failed] = Flaw.EMPTY
+        # A model that lost a component is no answer at all, however likely.
+        score = np.where(flaws.max(axis=1) == Flaw.EMPTY, -1e300, outcome.objective)
+        return pool._replace(
+            batch=batch, score=score, log_likelihood=outcome.log_likelihood, flaws=flaws
+        )
+
+    def race(self, pool: Pool, survivors: int, limit: int = ALL_ROWS) -> Pool:
+        """A short run for all, and a longer one for the best."""
+        if len(pool.owner) > survivors * len(np.unique(pool.owner)):
+            pool = self.advance(pool, 6, 0.01, limit=limit).best(survivors, 0.01)
+        return self.advance(pool, self.effort.steps, 0.02)
+
+    def improve(self, pool: Pool, problems: Array | None = None) -> Pool:
+        """Try moves around each problem's best candidate, for as long as they find better."""
+        effort = self.effort
+        patience = np.zeros(len(self.plan), int)
+        patience[slice(None) if problems is None else problems] = effort.patience
+        patience[self.plan[:, SIZE] == 1] = 0
+        pool = pool.best(ALL_ROWS, 0.03)
+        for _ in range(effort.rounds if effort.moves else 0):
+            before = pool.take(pool.leaders())
+            starts = [
+                (problem, labels)
+                for problem in np.flatnonzero(patience > 0).tolist()
+                for labels in self.around(problem, before.batch).proposals(
+                    effort.moves,
+                    before.flaws[problem, : self.plan[problem, SIZE]] >= Flaw.FEW_ROWS,
+                    PRIOR,
+                )
+            ]
+            if not starts:
+                break
+            found = self.race(self.enter(starts, counted=False), max(2, effort.moves // 4))
+            pool = (pool + found).best(ALL_ROWS, 0.03)
+            after = pool.take(pool.leaders())
+            worthwhile = max(0.1, 1e-4 * len(self.rows) / len(self._groups))
+            gained = (after.score > before.score + worthwhile) | (after.spurious < before.spurious)
+            patience = np.where(gained, effort.patience, patience - 1)
+        return pool
+
+    @property
+    def _groups(self) -> Array:
+        return np.unique(self.plan[:, GROUP])
+
+    def around(self, problem: int, batch: Batch) -> Neighbourhood:
+        model = batch.single(problem)
+        model.plan[:, [START, STOP]] = 0, ALL_ROWS
+        return Neighbourhood(
+            self.mixture, self.own_rows(problem), self.cloud(problem), model, self.rng
+        )
+
+    def finish(self, pool: Pool, remaining: float = 1e-4) -> Pool:
+        """Climb from the best candidates to maxima of the likelihood itself, and rank those."""
+        pool = self.advance(
+            pool.best(self.effort.finalists, 0.03), 5 * self.effort.steps, remaining, 0.0
+        )
+        terms = Pass.of(self.mixture, pool.batch).terms
+        penalty = self.mixture.family.log_prior(terms, pool.batch.plan, PRIOR)
+        return pool._replace(score=pool.score + penalty).best(ALL_ROWS, 10 * remaining + 0.005)
+
+    def optima(self, starts: list[tuple[int, Array]] | None = None) -> Pool:
+        """The whole search, from the default starts or the given ones."""
+        pool = self.enter(starts or self.default_starts())
+        return self.finish(self.improve(self.race(pool, self.effort.survivors, self.race_rows())))

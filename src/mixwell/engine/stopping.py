@@ -1,0 +1,97 @@
+"""When a model of the batch is done."""
+
+import math
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from mixwell._types import Array
+from mixwell.compute.jit import kernel
+from mixwell.compute.sweep import LOG_LIKELIHOOD, MASS, SIZE, TOTAL_WEIGHT
+
+
+class Status(IntEnum):
+    RUNNING = 0
+    CONVERGED = 1
+    OUT_OF_STEPS = 2
+    DEAD_COMPONENT = 3
+    FAILED = 4
+
+
+# Columns of the progress table, which has a row for each model. Gains are the last three, newest
+# first. The accelerator fills in what a plain step would gain, and how slow EM has been seen to be.
+STATUS, N_ITER, N_PASSES, LIKELIHOOD, OBJECTIVE, GAIN, _, _, STEP_GAIN, SLOWNESS, ACCEPTED = range(
+    11
+)
+_CONVERGED, _OUT_OF_STEPS, _DEAD_COMPONENT, _FAILED = (int(status) for status in list(Status)[1:])
+_DEAD_SHARE = 1e-12
+
+
+@dataclass(frozen=True)
+class Rule:
+    """How a run steps and stops.
+
+    It stops once the total log-likelihood that is left to gain is estimated below `remaining`, or,
+    if `tol` is given, as scikit-learn does: once a step changes the mean by less than that.
+    `prior` is the number of pseudo-rows with which each component is regularised.
+    """
+
+    max_iter: int
+    remaining: float = 1e-5
+    tol: float | None = None
+    accelerate: bool = True
+    prior: float = 0.0
+    stop_on_dead: bool = True
+
+
+def new_progress(n_models: int, before: float) -> Array:
+    progress = np.full((n_models, ACCEPTED + 1), np.inf)
+    progress[:, [STATUS, N_ITER, N_PASSES, OBJECTIVE, SLOWNESS, ACCEPTED]] = 0, -1, 0, before, 1, 1
+    return progress
+
+
+@kernel
+def record(
+    progress: Array, live: Array, objective: Array, totals: Array, plan: Array,
+    max_iter: int, remaining: float, tol: float, stop_on_dead: bool,
+) -> int:  # fmt: skip
+    """Enter a pass into the progress table and return how many models end. No `tol` is -1."""
+    n_ended = 0
+    for i in range(len(live)):
+        row, total = progress[live[i]], totals[i, TOTAL_WEIGHT]
+        row[N_PASSES] += 1
+        if not row[ACCEPTED]:
+            continue
+        newest, middle, oldest = abs(objective[i] - row[OBJECTIVE]), row[GAIN], row[GAIN + 1]
+        row[GAIN], row[GAIN + 1], row[GAIN + 2] = newest, middle, oldest
+        row[OBJECTIVE], row[LIKELIHOOD] = objective[i], totals[i, LOG_LIKELIHOOD]
+        row[N_ITER] += 1
+        wanted = max(remaining, min(1e-3, 1e-9 * total))  # a sum of many rows has fewer decimals
+        if tol >= 0:
+            settled = middle < tol * total
+        elif row[STEP_GAIN] < np.inf:
+            # Either a step's gain is too small for any slowness to matter, or the last steps and
+            # the slowness seen so far agree that little is left.
+            recent = newest + middle + oldest
+            settled = (
+                row[STEP_GAIN] * 1e4 < wanted
+                or max(recent, row[STEP_GAIN] * row[SLOWNESS]) < wanted
+            )
+        else:
+            rate = max(newest / middle, middle / oldest)  # gains shrink geometrically (Aitken)
+            settled = rate < 1 and newest * max(rate / (1 - rate), 100.0) < wanted
+            settled |= newest <= 2e-15 * abs(objective[i])
+        dead = False
+        for k in range(plan[i, SIZE] if stop_on_dead else 0):
+            dead |= totals[i, MASS + k] < _DEAD_SHARE * total
+        if not math.isfinite(objective[i]):
+            row[STATUS] = _FAILED
+        elif dead and row[N_ITER] < max_iter:
+            row[STATUS] = _DEAD_COMPONENT
+        elif settled and row[N_ITER] > 0:
+            row[STATUS] = _CONVERGED
+        elif row[N_ITER] >= max_iter:
+            row[STATUS] = _OUT_OF_STEPS
+        n_ended += row[STATUS] > 0
+    return n_ended

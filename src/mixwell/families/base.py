@@ -1,0 +1,166 @@
+"""What the engine asks of a family, and the defaults that let a new one be short."""
+
+import copy
+import math
+from abc import ABC, abstractmethod
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from mixwell._types import Array
+from mixwell.compute.rows import Rows
+from mixwell.families.profile import Profile
+
+
+class Family(ABC):
+    """One kind of component distribution over `n_columns` columns.
+
+    A component's parameters are one flat row that holds the `fields` in order. Arrays called
+    `params`, `estimates`, `terms` and `sums` are (models, components, values), except where a
+    method says that it takes one model. `mass` is each component's weighted number of rows, and
+    `plan` is described in `compute.sweep`.
+    """
+
+    # Each parameter's name and its shape in one component. The first says where the component is.
+    fields: dict[str, tuple[int, ...]]
+    profile: Profile  # set by `adapted`; scoring and sampling don't need it
+    optional: frozenset[str] = frozenset()  # fields that a start may leave at `initial`
+    accepts_gaps = False
+    groups_gaps = False  # faster when rows with the same gaps are neighbours
+
+    def __init__(self, n_columns: int, fixed: frozenset[str] = frozenset()) -> None:
+        self.n_columns = n_columns
+        self.fixed = fixed
+
+    # A family must define these four, and `fields`.
+
+    @abstractmethod
+    def log_density(self, terms: Array, X: Any) -> Any:
+        """(rows, components) for one model's terms, which by default are its parameters."""
+
+    @abstractmethod
+    def statistics(self, terms: Array, X: Any, resp: Any) -> Any:
+        """(components, values) for one model: sums over the rows, weighted by `resp`."""
+
+    @abstractmethod
+    def estimate(self, sums: Array, mass: Array, params: Array) -> Array:
+        """Each component's best parameters by itself. `mass` is never 0."""
+
+    @abstractmethod
+    def sample(self, component: Array, n: int, rng: np.random.Generator, like: Any) -> Array:
+        """Draw n rows from one component. `like` is None, or rows whose design to copy."""
+
+    # The layout of the parameters.
+
+    @cached_property
+    def slices(self) -> dict[str, slice]:
+        ends = np.cumsum([math.prod(shape) for shape in self.fields.values()]).tolist()
+        return dict(zip(self.fields, map(slice, [0, *ends], ends), strict=False))
+
+    @cached_property
+    def width(self) -> int:
+        return max(span.stop for span in self.slices.values())
+
+    def view(self, params: Array, name: str) -> Array:
+        return params[..., self.slices[name]].reshape(params.shape[:-1] + self.fields[name])
+
+    def free_values(self, name: str, size: int) -> int:
+        """How many free numbers the field has in a model of `size` components."""
+        return size * math.prod(self.fields[name])
+
+    def n_parameters(self, size: int) -> int:
+        return sum(self.free_values(name, size) for name in self.fields if name not in self.fixed)
+
+    # The pass.
+
+    def prepare(self, params: Array, plan: Array) -> Array:
+        """The terms of the log-density that are worth computing once for each pass."""
+        return params
+
+    def part(self, rows: Rows, terms: Array) -> Any:
+        """Compiled code for these rows (see `compute.parts`), or None to use `log_density`."""
+        return None
+
+    def row_cost(self, rows: Rows) -> float:
+        """Roughly the nanoseconds that one row takes for one component."""
+        return 2 + self.width / 8
+
+    def row_constant(self, X: Any) -> Any:
+        """The part of each row's log-density that no parameter touches, or None."""
+        return None
+
+    def invalid_cells(self, X: Any) -> tuple[Any, str] | None:
+        """A mask of the finite values that the family can't take, and what it needs instead."""
+        return None
+
+    # The M-step.
+
+    def constrain(
+        self, estimates: Array, mass: Array, previous: Array, plan: Array, prior: float
+    ) -> Array:
+        """Parameters from estimates: shared, bounded, and drawn to `prior` pseudo-rows."""
+        return estimates
+
+    def log_prior(self, terms: Array, plan: Array, prior: float) -> Array | float:
+        """What `prior` adds to each model's objective, if `constrain` uses it."""
+        return 0.0
+
+    def recentre(self, sums: Array, mass: Array, old: Array, new: Array) -> Array:
+        """Sums that were taken under the parameters `old`, as if taken under `new`."""
+        return sums
+
+    # Acceleration, which extrapolates estimates.
+
+    def hasten(self, estimates: Array, sums: Array, mass: Array, params: Array) -> Array:
+        """Estimates that go further than EM's, at the risk of lowering the likelihood."""
+        return estimates
+
+    @cached_property
+    def positive(self) -> Array:
+        """Which values of an estimate can't be negative."""
+        return np.zeros(self.width, bool)
+
+    def admits(self, estimates: Array, plan: Array) -> Array:
+        """Whether each model's extrapolated estimates are valid, beyond being `positive`."""
+        return np.ones(len(estimates), bool)
+
+    def precision(self, estimates: Array) -> Array:
+        """Roughly 1 / each value's standard error from one row: it frees steps of units."""
+        return np.ones_like(estimates)
+
+    # The search.
+
+    def adapted(self, profile: Profile) -> Self:
+        adapted = copy.copy(self)
+        adapted.profile = profile
+        return adapted
+
+    def initial(self) -> Array:
+        """(data sets, values): any valid parameters, best near those of all rows together."""
+        return np.ones((len(self.profile.mean), self.width))
+
+    def soften(self, params: Array, plan: Array) -> Array:
+        """A start from a partition, loosened so that EM can still move its rows."""
+        return params
+
+    def coordinates(self, X: Any, group: int) -> Any:
+        """The rows as points, free of units and gaps, in which near means alike."""
+        spread = self.profile.spread[group]
+        return np.nan_to_num((X - self.profile.mean[group]) / np.where(spread > 0, spread, 1))
+
+    def flaws(self, params: Array, mass: Array, plan: Array) -> Array:
+        """(models, components) of `Flaw` values."""
+        return np.zeros(mass.shape, np.int8)
+
+    def least_rows(self) -> int:
+        """The rows that a component needs for its own parameters to mean something."""
+        return 1
+
+    def location(self, params: Array) -> Array | None:
+        """(components, columns) by which to sort one model's components; None sorts by weight."""
+        return None
+
+    def impute(self, terms: Array, rows: Rows, resp: Array) -> Array:
+        """Best guesses for the gaps, for a batch of one model. Needed with `accepts_gaps`."""
+        raise NotImplementedError(f"{type(self).__name__} can't fill gaps.")

@@ -1,0 +1,69 @@
+"""The categorical family: latent classes over columns of level codes."""
+
+from typing import Any
+
+import numpy as np
+
+from mixwell._types import Array
+from mixwell.compute.linear import Levels, levels_part
+from mixwell.compute.rows import Rows, beside, namespace
+from mixwell.compute.tiles import describe
+from mixwell.families.counts import LogLinear
+
+
+class Categorical(LogLinear):
+    """The parameters are every column's probabilities, one after another."""
+
+    accepts_gaps = True
+
+    def __init__(self, n_levels: list[int], fixed: frozenset[str] = frozenset()) -> None:
+        super().__init__(len(n_levels), fixed)
+        self.n_levels = np.array(n_levels)
+        self.first = np.cumsum(self.n_levels) - self.n_levels
+        self.fields = {"probabilities": (sum(n_levels),)}
+
+    def by_column(self, values: Array) -> list[Array]:
+        return np.split(values, self.first[1:], axis=-1)
+
+    def free_values(self, name: str, size: int) -> int:
+        return size * (self.width - self.n_columns)
+
+    def features(self, X: Any) -> Any:
+        xp, column = namespace(X), np.repeat(np.arange(self.n_columns), self.n_levels)
+        codes = (np.arange(self.width) - self.first[column]).astype(np.float64)
+        return xp.astype(xp.take(X, beside(X, column), axis=1) == beside(X, codes), xp.float64)
+
+    def part(self, rows: Rows, terms: Array) -> Levels:
+        return levels_part(describe(rows.values), self.first, terms)
+
+    def row_cost(self, rows: Rows) -> float:
+        return 2 + self.n_columns / 2
+
+    def estimate(self, sums: Array, mass: Array, params: Array) -> Array:
+        return params if "probabilities" in self.fixed else self._normalised(sums, params)
+
+    def constrain(
+        self, estimates: Array, mass: Array, previous: Array, plan: Array, prior: float
+    ) -> Array:
+        return previous if "probabilities" in self.fixed else self._normalised(estimates, previous)
+
+    def _normalised(self, counts: Array, fallback: Array) -> Array:
+        totals = np.add.reduceat(counts, self.first, axis=2).repeat(self.n_levels, axis=2)
+        return np.divide(counts, totals, out=fallback.copy(), where=totals > 0)
+
+    def initial(self) -> Array:
+        return np.tile(np.repeat(1 / self.n_levels, self.n_levels), (len(self.profile.mean), 1))
+
+    def coordinates(self, X: Any, group: int) -> Any:
+        marks = self.features(X)
+        missing = np.repeat(np.isnan(X), self.n_levels, axis=1)
+        return np.where(missing, marks.sum(axis=0) / np.maximum((~missing).sum(axis=0), 1), marks)
+
+    def sample(self, component: Array, n: int, rng: np.random.Generator, like: Any) -> Array:
+        columns = [rng.choice(len(p), n, p=p / p.sum()) for p in self.by_column(component)]
+        return np.stack(columns, axis=1)
+
+    def impute(self, terms: Array, rows: Rows, resp: Array) -> Array:
+        """The most probable level."""
+        tables = self.by_column(np.exp(terms[0, :, 1:]))
+        return np.stack([(resp @ table).argmax(axis=1) for table in tables], axis=1)

@@ -1,0 +1,263 @@
+"""The Gaussian family, with any covariance structure and with gaps."""
+
+import math
+from functools import cached_property
+from typing import Any, Self
+
+import numpy as np
+
+from mixwell._types import Array
+from mixwell.compute.elliptical import (
+    COUNTED,
+    FIRST,
+    LOG_ROOT_PRECISION,
+    MEAN,
+    Elliptical,
+    elliptical_part,
+)
+from mixwell.compute.gaps import Gapped, gapped_part
+from mixwell.compute.rows import Rows, beside, namespace
+from mixwell.compute.sweep import GROUP, add_given_sums
+from mixwell.compute.tiles import describe
+from mixwell.families import covariances
+from mixwell.families.base import Family
+from mixwell.families.profile import Profile
+from mixwell.families.spurious import gaussian_flaws
+from mixwell.families.structures import Structure
+
+FLOOR = 1e-8  # the least variance, as a share of the square of its column's spread
+
+
+class Gaussian(Family):
+    accepts_gaps = groups_gaps = True
+
+    def __init__(
+        self,
+        n_columns: int,
+        fixed: frozenset[str] = frozenset(),
+        structure: Structure = Structure("VVV"),  # noqa: B008
+        ridge: float = 0.0,
+    ) -> None:
+        super().__init__(n_columns, fixed)
+        self.structure, self.ridge, self.diagonal = structure, ridge, structure.diagonal
+        self.fields = {
+            "means": (n_columns,),
+            "covariances": (n_columns,) if self.diagonal else (n_columns, n_columns),
+        }
+        self._lower_shape = (0, 0) if self.diagonal else (n_columns, n_columns)
+        self._n_terms = MEAN + n_columns + math.prod(self.fields["covariances"])
+        self._no_shift = np.zeros(n_columns)
+
+    def adapted(self, profile: Profile) -> Self:
+        adapted = super().adapted(profile)
+        # A constant column has no spread, only a size.
+        size = np.where(profile.mean != 0, np.abs(profile.mean), 1.0)
+        adapted.typical = np.ascontiguousarray(
+            np.where(profile.spread > 0, profile.spread, size) ** 2
+        )
+        # A mean is known only to its last digits, and a ridge that the user chose takes over.
+        floor = np.maximum(FLOOR * adapted.typical, (4e-16 * profile.mean) ** 2)
+        adapted.floor = np.ascontiguousarray(np.minimum(floor, self.ridge / 2 or np.inf))
+        return adapted
+
+    typical: Array  # (data sets, columns): the variances of the prior's pseudo-rows
+    floor: Array
+
+    def free_values(self, name: str, size: int) -> int:
+        if name == "covariances":
+            return self.structure.n_parameters(size, self.n_columns)
+        return super().free_values(name, size)
+
+    def variances(self, params: Array) -> Array:
+        stored = self.view(params, "covariances")
+        return stored if self.diagonal else np.diagonal(stored, axis1=-2, axis2=-1)
+
+    def matrices(self, params: Array) -> Array:
+        stored = self.view(params, "covariances")
+        return stored[..., None] * np.eye(self.n_columns) if self.diagonal else stored
+
+    def factors(self, terms: Array) -> Array:
+        """The inverses of the covariances' lower Cholesky factors, or of their diagonals."""
+        flat = terms[..., MEAN + self.n_columns :]
+        return flat.reshape(terms.shape[:-1] + self.fields["covariances"])
+
+    def dofs(self, params: Array) -> Array:
+        return np.full(params.shape[:-1], np.inf)
+
+    def prepare(self, params: Array, plan: Array) -> Array:
+        terms = np.zeros((len(params), params.shape[1], self._n_terms))
+        covariances.factorise(params, plan, self._no_shift, np.empty(self._lower_shape), terms)
+        return terms
+
+    def by_observed(self, terms: Array) -> Array:
+        """For 0 to all observed cells: the density's constant and that of the df's score."""
+        table = np.zeros((*terms.shape[:-1], self.n_columns + 1, 2))
+        table[..., 0] = -np.arange(self.n_columns + 1) / 2 * math.log(2 * math.pi)
+        return table
+
+    def part(self, rows: Rows, terms: Array) -> Elliptical | Gapped:
+        complete = elliptical_part(describe(rows.values), self.n_columns, self.diagonal, terms)
+        if not rows.gaps:
+            return complete
+        factors = np.empty((0, 0, 0, 0)) if self.diagonal else self.factors(terms)
+        return gapped_part(complete, factors.swapaxes(2, 3) @ factors, self.by_observed(terms))
+
+    def row_cost(self, rows: Rows) -> float:
+        return (1.5 + self.width / 22) * (3 if rows.gaps else 1)
+
+    def estimate(self, sums: Array, mass: Array, params: Array) -> Array:
+        out, move = params.copy(), "means" not in self.fixed
+        covariances.estimate_moments(sums, mass, self.n_columns, self.diagonal, move, out)
+        return out
+
+    def constrain(
+        self, estimates: Array, mass: Array, previous: Array, plan: Array, prior: float
+    ) -> Array:
+        if "covariances" in self.fixed:
+            return estimates
+        params, low = estimates.copy(), np.zeros(mass.shape, bool)
+        lower = np.empty(self._lower_shape)
+        if covariances.regularise(
+            params, mass, plan, prior, self.typical, self.ridge, self.floor, lower, low
+        ):
+            floor = self.floor[plan[np.nonzero(low)[0], GROUP]]
+            raised = covariances.raise_to_floor(self.view(params[low], "covariances"), floor)
+            params[low, self.slices["covariances"]] = raised.reshape(len(raised), -1)
+        self.structure.impose(
+            params, mass + prior if prior else mass, previous, plan, self.n_columns
+        )
+        return params
+
+    def log_prior(self, terms: Array, plan: Array, prior: float) -> Array:
+        out = np.empty(len(plan))
+        covariances.pseudo_row_density(terms, plan, self.typical, out)
+        return prior * out
+
+    def recentre(self, sums: Array, mass: Array, old: Array, new: Array) -> Array:
+        n, out = self.n_columns, sums.copy()
+        move, first = new[..., :n] - old[..., :n], sums[..., FIRST : FIRST + n]
+        after = out[..., FIRST : FIRST + n] = first - sums[..., COUNTED, None] * move
+        if self.diagonal:
+            change = move * (first + after)
+        else:
+            change = move[..., None] * first[..., None, :] + after[..., None] * move[..., None, :]
+        out[..., FIRST + n :] -= change.reshape(*sums.shape[:-1], -1)
+        return out
+
+    @cached_property
+    def positive(self) -> Array:
+        mask = np.ones(self.width, bool)
+        mask[: self.n_columns] = False
+        mask[self.slices["covariances"]] = (
+            self.diagonal or np.eye(self.n_columns, dtype=bool).ravel()
+        )
+        return mask
+
+    def admits(self, estimates: Array, plan: Array) -> Array:
+        out = np.ones(len(plan), bool)
+        if not self.diagonal:
+            margin = -self.floor - self.ridge
+            covariances.all_definite(estimates, plan, margin, np.empty(self._lower_shape), out)
+        return out
+
+    def precision(self, estimates: Array) -> Array:
+        out = np.ones_like(estimates)
+        least = self.floor.min(axis=0) + self.ridge
+        inverse = out[..., : self.n_columns] = np.maximum(self.variances(estimates), least) ** -0.5
+        pairs = inverse**2 if self.diagonal else inverse[..., None] * inverse[..., None, :]
+        out[..., self.slices["covariances"]] = pairs.reshape(*out.shape[:-1], -1)
+        return out
+
+    def initial(self) -> Array:
+        params = super().initial()
+        params[:, : self.n_columns] = self.profile.mean
+        variances = np.maximum(self.profile.deviation**2, self.typical)
+        stored = variances if self.diagonal else variances[..., None] * np.eye(self.n_columns)
+        params[:, self.slices["covariances"]] = stored.reshape(len(params), -1)
+        return params
+
+    def coordinates(self, X: Any, group: int) -> Any:
+        points = super().coordinates(X, group)
+        if self.structure.name[1] != "I":
+            return points
+        spread = np.sqrt(self.typical[group])  # a round component sees the columns' own units
+        return points * (spread / spread.max())
+
+    def flaws(self, params: Array, mass: Array, plan: Array) -> Array:
+        return gaussian_flaws(self, params, mass, plan)
+
+    def least_rows(self) -> int:
+        return 1 if "covariances" in self.fixed else self.structure.least_rows(self.n_columns)
+
+    def location(self, params: Array) -> Array:
+        return params[:, : self.n_columns]
+
+    def sample(self, component: Array, n: int, rng: np.random.Generator, like: Any) -> Array:
+        return component[: self.n_columns] + self._deviations(component, n, rng)
+
+    def _deviations(self, component: Array, n: int, rng: np.random.Generator) -> Array:
+        covariance, draws = (
+            self.view(component, "covariances"),
+            rng.standard_normal((n, self.n_columns)),
+        )
+        return (
+            draws * np.sqrt(covariance)
+            if self.diagonal
+            else draws @ np.linalg.cholesky(covariance).T
+        )
+
+    def impute(self, terms: Array, rows: Rows, resp: Array) -> Array:
+        part, imputed = self.part(rows, terms), np.zeros(rows.values.shape)
+        assert isinstance(part, Gapped)
+        add_given_sums(part._replace(imputed=imputed), resp)
+        return imputed
+
+    # The same pass in array-API calls, for devices.
+
+    def _whiten(self, terms: Array, X: Any) -> tuple[Any, Any, Any, Any]:
+        """Centred and filled rows, distances, constants by row, and conditional covariances."""
+        xp, n = namespace(X), self.n_columns
+        factors, missing = beside(X, self.factors(terms)), xp.isnan(X)
+        centred = X - beside(X, terms[:, None, MEAN : MEAN + n])
+        log_root, conditional = beside(X, terms[:, LOG_ROOT_PRECISION, None]), None
+        observed = beside(X, np.array([n]))
+        if xp.any(missing):
+            gap = xp.astype(missing, xp.float64)
+            observed = n - xp.sum(xp.astype(missing, xp.int64), axis=1)
+            centred = xp.where(missing, xp.zeros_like(centred), centred)
+            if self.diagonal:
+                conditional = gap / factors[:, None, :] ** 2
+                log_root = log_root - xp.log(factors) @ gap.mT
+            else:
+                precisions, pairs = factors.mT @ factors, gap[:, :, None] * gap[:, None, :]
+                block = precisions[:, None, ...] * pairs + beside(X, np.eye(n)) * (1 - pairs)
+                conditional = xp.linalg.inv(block) * pairs
+                centred = centred - (conditional @ (centred @ precisions)[..., None])[..., 0]
+                log_root = log_root - xp.linalg.slogdet(block)[1] / 2
+        white = centred * factors[:, None, :] if self.diagonal else centred @ factors.mT
+        table = xp.take(beside(X, self.by_observed(terms)), observed, axis=1)
+        by_row = (table[..., 0] + log_root, table[..., 1], xp.astype(observed, xp.float64))
+        return centred, xp.sum(white * white, axis=2), by_row, conditional
+
+    def _decay(self, terms: Array, squared: Any, observed: Any) -> tuple[Any, Any, Any]:
+        """The log-density without its constant, the discount, and the df's score likewise."""
+        return -squared / 2, 1.0, 0.0
+
+    def log_density(self, terms: Array, X: Any) -> Any:
+        _, squared, (constant, _, observed), _ = self._whiten(terms, X)
+        return (constant + self._decay(terms, squared, observed)[0]).mT
+
+    def statistics(self, terms: Array, X: Any, resp: Any) -> Any:
+        xp, resp = namespace(X), resp.mT
+        centred, squared, (_, shift, observed), conditional = self._whiten(terms, X)
+        _, discount, score = self._decay(terms, squared, observed)
+        weighted = centred * (resp * discount)[..., None]
+        second = xp.sum(weighted * centred, axis=1) if self.diagonal else weighted.mT @ centred
+        second = xp.reshape(second, (len(terms), -1))
+        if conditional is not None:
+            flat = xp.reshape(conditional, (*resp.shape, -1))
+            second = second + xp.sum(flat * resp[..., None], axis=1)
+        totals = [
+            xp.sum(resp * value, axis=1, keepdims=True) for value in (discount, score + shift)
+        ]
+        return xp.concat([*totals, xp.sum(weighted, axis=1), second], axis=1)

@@ -1,0 +1,54 @@
+"""The multinomial family: each row is counts over the same items, with any total."""
+
+from typing import Any
+
+import numpy as np
+
+from mixwell._types import Array
+from mixwell.compute.rows import is_sparse, to_host
+from mixwell.families.counts import Counts, log_factorial, row_log_factorials
+
+
+class Multinomial(Counts):
+    """An estimate is the component's mean counts, which `constrain` scales to sum to 1."""
+
+    def __init__(
+        self, n_columns: int, fixed: frozenset[str] = frozenset(), n_trials: int = 1
+    ) -> None:
+        super().__init__(n_columns, fixed)
+        self.fields = {"probabilities": (n_columns,)}
+        self.n_trials = n_trials  # of a sampled row
+
+    def free_values(self, name: str, size: int) -> int:
+        return size * (self.n_columns - 1)
+
+    def row_constant(self, X: Any) -> Array:
+        return log_factorial(row_totals(X)) - row_log_factorials(X)
+
+    def estimate(self, sums: Array, mass: Array, params: Array) -> Array:
+        return params if "probabilities" in self.fixed else sums / mass[..., None]
+
+    def constrain(
+        self, estimates: Array, mass: Array, previous: Array, plan: Array, prior: float
+    ) -> Array:
+        if "probabilities" in self.fixed:
+            return previous
+        totals = estimates.sum(axis=2, keepdims=True)
+        return np.divide(estimates, totals, out=previous.copy(), where=totals > 0)
+
+    def initial(self) -> Array:
+        means = self.profile.mean + 1e-9
+        return means / means.sum(axis=1, keepdims=True)
+
+    def coordinates(self, X: Any, group: int) -> Any:
+        """Roots of proportions, between which distance is Hellinger's."""
+        per_trial = 1 / np.maximum(row_totals(X), 1)[:, None]
+        return X.multiply(per_trial).sqrt().tocsr() if is_sparse(X) else np.sqrt(X * per_trial)
+
+    def sample(self, component: Array, n: int, rng: np.random.Generator, like: Any) -> Array:
+        trials = self.n_trials if like is None else row_totals(like).astype(np.int64)
+        return rng.multinomial(trials, component / component.sum(), n)
+
+
+def row_totals(X: Any) -> Array:
+    return to_host(X) @ np.ones(X.shape[1])

@@ -1,0 +1,47 @@
+"""The interface of a source, and the source whose blocks are already in memory."""
+
+import functools
+import operator
+from abc import ABC, abstractmethod
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+
+@dataclass(frozen=True)
+class Chunk:
+    """Some of the user's rows as they came, with what was given for each (None if nothing)."""
+
+    table: Any
+    first_row: int = 0
+    sample_weight: Any = None
+    survey_weight: Any = None
+    labels: Any = None
+    partition: Any = None
+
+
+class Source(ABC):
+    """A sequence of blocks: `Chunk`s at first, and `Rows` once converted."""
+
+    @abstractmethod
+    def map(self, function: Callable[..., Any], *per_block: Sequence[Any]) -> Iterator[Any]:
+        """`function(block, *its arguments)` for each block, in order."""
+
+    @abstractmethod
+    def convert(self, function: Callable[[Any], Any]) -> "Source":
+        """A source of `function(block)`, to be read many times."""
+
+    def total(self, function: Callable[[Any], Any]) -> Any:
+        """The sum of `function(block)`, added in an order that depends on the blocks alone."""
+        return functools.reduce(operator.add, self.map(function))
+
+
+class InMemory(Source):
+    def __init__(self, *blocks: Any) -> None:
+        self.blocks = blocks
+
+    def map(self, function: Callable[..., Any], *per_block: Sequence[Any]) -> Iterator[Any]:
+        return map(function, self.blocks, *per_block)
+
+    def convert(self, function: Callable[[Any], Any]) -> "InMemory":
+        return InMemory(*self.map(function))
