@@ -11,8 +11,10 @@ from typing import Any
 
 import llvmlite.binding
 from llvmlite import ir
-from numba import types
-from numba.extending import intrinsic, lower_builtin, models, register_model, type_callable
+from numba import extending, types
+from numba.extending import lower_builtin, models, register_model, type_callable
+
+intrinsic: Any = extending.intrinsic  # kernels call the result without its first argument
 
 _HAS_AVX512 = llvmlite.binding.get_host_cpu_features().get("avx512f", False)
 LANES = 8 if _HAS_AVX512 else 4

@@ -25,7 +25,7 @@ def make_plan(
 
 
 class Batch(NamedTuple):
-    """Models side by side. One with fewer components than the widest is padded with weights of 0."""
+    """Models side by side. Those with fewer components are padded with weights of 0."""
 
     weights: Array  # (models, components)
     params: Array  # (models, components, values)

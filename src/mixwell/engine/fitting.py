@@ -12,6 +12,7 @@ from mixwell.engine.partitions import Cloud, from_partitions
 from mixwell.engine.passes import Pass
 from mixwell.engine.search import PRIOR, Effort, Pool, Search
 from mixwell.engine.stopping import Rule, Status
+from mixwell.families.base import Family
 from mixwell.sources.base import Source
 
 _STARTS_OF_A_METHOD = 10
@@ -19,9 +20,9 @@ _CLOSE_ON_SAMPLE = 5.0  # log-likelihoods this near may change places on all row
 _ALIKE = 1e-3  # in one row's standard errors
 
 
-def sample_size(mixture: Mixture, size: int) -> int:
+def sample_size(family: Family, size: int) -> int:
     """Rows enough for the search to see every component, and a group of one row in a hundred."""
-    needed = mixture.family.least_rows()
+    needed = family.least_rows()
     return int(min(max(4000, 200 * needed, 15 * size * needed, 100 * size), max(30_000, 40 * size)))
 
 
@@ -35,14 +36,14 @@ class Fitting:
     sample: Rows
     whole: bool
     rule: Rule
-    state: np.random.RandomState
+    rng: np.random.Generator
+    seed: int | None = None  # with which a named method starts as it does in scikit-learn
     observe: Observer | None = None
     notes: list[str] = field(default_factory=list)
     optima: Pool | None = None
 
     def _search(self, effort: Effort) -> Search:
-        rng = np.random.default_rng(self.state.randint(2**31))
-        return Search(self.mixture, self.sample, make_plan(self.size), self.rule, effort, rng)
+        return Search(self.mixture, self.sample, make_plan(self.size), self.rule, effort, self.rng)
 
     def by_search(self, method: str, n_starts: int | None) -> Fit:
         cost = len(self.sample) * self.size * self.mixture.family.row_cost(self.sample)
@@ -54,8 +55,11 @@ class Fitting:
         starts = None
         if method != "auto":
             cloud = Cloud(self.mixture.family, self.sample)
+            state = np.random.RandomState(
+                self.rng.integers(2**31) if self.seed is None else self.seed % 2**32
+            )
             turns = range(n_starts or _STARTS_OF_A_METHOD)
-            starts = [(0, cloud.by_method(method, self.size, turn, self.state)) for turn in turns]
+            starts = [(0, cloud.by_method(method, self.size, turn, state)) for turn in turns]
             if n_starts == 1:
                 return self._from_partition(cloud.with_known(starts[0][1], self.size))
         self.optima = pool = self._search(effort).optima(starts)

@@ -50,9 +50,9 @@ class Neighbourhood:
         loss = -(weights @ np.log(np.maximum(1 - self.posterior, 1e-30)))
         loss += weights.sum() * np.log(np.maximum(1 - self.model.weights[0], 1e-30))
         expendable = np.lexsort((loss, ~flawed))
-        found = (
-            self._swaps(expendable, loss, count // 2, prior) if self.size > _FEW_COMPONENTS else []
-        )
+        # Ranking fits twice as many components, for which there are no fixed values.
+        ranked = self.size > _FEW_COMPONENTS and not self.mixture.family.fixed
+        found = self._swaps(expendable, loss, count // 2, prior) if ranked else []
         while len(found) < count:
             kind, turn = len(found) % 4, int(rng.integers(1, 60))
             removed = expendable[min(rng.geometric(0.5), self.size) - 1]

@@ -89,7 +89,7 @@ class Pass(NamedTuple):
             self._run(rows, 0, n_rows, outputs)
         else:
             spans = self._row_spans(rows, n_rows, _task_count(work, self.terms.size))
-            for _ in in_order(lambda span: self._run(rows, *span, outputs), spans):
+            for _ in in_order(lambda span: self._run(rows, span[0], span[1], outputs), spans):
                 pass
         return outputs
 

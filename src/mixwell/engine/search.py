@@ -77,8 +77,7 @@ class Pool(NamedTuple):
         return Pool(
             Batch.join([self.batch, other.batch]),
             Batch.join([self.origin, other.origin]),
-            *(np.concatenate(pair) for pair in zip(self[2:-1], other[2:-1], strict=True)),
-            np.concatenate(flaws),
+            *map(np.concatenate, [*zip(self[2:-1], other[2:-1], strict=True), flaws]),
         )
 
     def best(self, count: int, within: float) -> "Pool":
@@ -153,7 +152,8 @@ class Search:
     def enter(self, starts: list[tuple[int, Array]], counted: bool = True) -> Pool:
         """Turn partitions into candidates. Equal ones are merged, unless their order matters."""
         ordered = bool(self.mixture.given) or len(self.rows.labels) > 0
-        sizes, merged = self.plan[:, SIZE].tolist(), {}
+        sizes = self.plan[:, SIZE].tolist()
+        merged: dict[tuple[int, bytes], list[Any]] = {}
         for problem, labels in starts:
             if self.mixture.given and counted:
                 labels = self.rng.permutation(sizes[problem])[labels]

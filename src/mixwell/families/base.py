@@ -10,6 +10,7 @@ import numpy as np
 
 from mixwell._types import Array
 from mixwell.compute.rows import Rows
+from mixwell.families.checks import checked_array
 from mixwell.families.profile import Profile
 
 
@@ -26,7 +27,9 @@ class Family(ABC):
     fields: dict[str, tuple[int, ...]]
     profile: Profile  # set by `adapted`; scoring and sampling don't need it
     optional: frozenset[str] = frozenset()  # fields that a start may leave at `initial`
-    accepts_gaps = False
+    needs = ""  # completes "found -1, but ...", where `invalid_cells` may mark any
+    accepts_gaps = accepts_sparse = False
+    discrete = False  # values are whole numbers from 0 up, so equal rows are worth merging
     groups_gaps = False  # faster when rows with the same gaps are neighbours
 
     def __init__(self, n_columns: int, fixed: frozenset[str] = frozenset()) -> None:
@@ -72,6 +75,19 @@ class Family(ABC):
     def n_parameters(self, size: int) -> int:
         return sum(self.free_values(name, size) for name in self.fields if name not in self.fixed)
 
+    # One model's parameters as users give and see them.
+
+    def export(self, params: Array) -> dict[str, Any]:
+        return {name: self.view(params, name).copy() for name in self.fields}
+
+    def accept(self, name: str, given: Any, size: int, label: str) -> Array:
+        """The inverse of `export` for one field, with checks. `label` names it in errors."""
+        values = checked_array(given, (size, *self.fields[name]), label)
+        negative = (values.reshape(size, -1) < 0) & self.positive[self.slices[name]]
+        if negative.any():
+            raise ValueError(f"{label}[{negative.any(axis=1).argmax()}] has a negative value.")
+        return values
+
     # The pass.
 
     def prepare(self, params: Array, plan: Array) -> Array:
@@ -90,9 +106,9 @@ class Family(ABC):
         """The part of each row's log-density that no parameter touches, or None."""
         return None
 
-    def invalid_cells(self, X: Any) -> tuple[Any, str] | None:
-        """A mask of the finite values that the family can't take, and what it needs instead."""
-        return None
+    def invalid_cells(self, X: Array) -> Array:
+        """A mask of the finite values that the family can't take."""
+        return np.zeros(X.shape, bool)
 
     # The M-step.
 

@@ -8,13 +8,14 @@ from mixwell._types import Array
 from mixwell.compute.linear import Levels, levels_part
 from mixwell.compute.rows import Rows, beside, namespace
 from mixwell.compute.tiles import describe
+from mixwell.families.checks import checked_shares
 from mixwell.families.counts import LogLinear
 
 
 class Categorical(LogLinear):
     """The parameters are every column's probabilities, one after another."""
 
-    accepts_gaps = True
+    accepts_gaps = discrete = True
 
     def __init__(self, n_levels: list[int], fixed: frozenset[str] = frozenset()) -> None:
         super().__init__(len(n_levels), fixed)
@@ -27,6 +28,17 @@ class Categorical(LogLinear):
 
     def free_values(self, name: str, size: int) -> int:
         return size * (self.width - self.n_columns)
+
+    def export(self, params: Array) -> dict[str, Any]:
+        return {"probabilities": [table.copy() for table in self.by_column(params)]}
+
+    def accept(self, name: str, given: Any, size: int, label: str) -> Array:
+        if not hasattr(given, "__len__") or len(given) != self.n_columns:
+            raise ValueError(f"{label} must have a table for each of the {self.n_columns} columns.")
+        shapes = [(size, n_levels) for n_levels in self.n_levels.tolist()]
+        return np.hstack(
+            [checked_shares(given[j], shape, f"{label}[{j}]") for j, shape in enumerate(shapes)]
+        )
 
     def features(self, X: Any) -> Any:
         xp, column = namespace(X), np.repeat(np.arange(self.n_columns), self.n_levels)

@@ -8,7 +8,7 @@ from scipy.special import gammaln
 
 from mixwell._types import Array
 from mixwell.compute.linear import dense_part, sparse_part
-from mixwell.compute.rows import Rows, beside, is_sparse, namespace, to_host
+from mixwell.compute.rows import Rows, beside, is_sparse, to_host
 from mixwell.compute.sweep import GROUP
 from mixwell.compute.tiles import describe
 from mixwell.families.base import Family
@@ -53,6 +53,9 @@ class LogLinear(Family):
 class Counts(LogLinear):
     """Columns of counts, dense or sparse."""
 
+    needs = "counts must be whole numbers and not negative"
+    accepts_sparse = True
+
     def part(self, rows: Rows, terms: Array) -> Any:
         X = rows.values
         if is_sparse(X):
@@ -63,8 +66,8 @@ class Counts(LogLinear):
         X = rows.values
         return 2 + (X.nnz / max(len(rows), 1) / 4 if is_sparse(X) else self.n_columns / 10)
 
-    def invalid_cells(self, X: Any) -> tuple[Any, str]:
-        return (X < 0) | (namespace(X).floor(X) < X), "counts: whole numbers, 0 or more"
+    def invalid_cells(self, X: Array) -> Array:
+        return (X < 0) | (np.floor(X) < X)
 
 
 def log_factorial(counts: Array) -> Array:

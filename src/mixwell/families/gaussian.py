@@ -21,9 +21,10 @@ from mixwell.compute.sweep import GROUP, add_given_sums
 from mixwell.compute.tiles import describe
 from mixwell.families import covariances
 from mixwell.families.base import Family
+from mixwell.families.layouts import Layout
 from mixwell.families.profile import Profile
 from mixwell.families.spurious import gaussian_flaws
-from mixwell.families.structures import Structure
+from mixwell.families.structures import DEFAULT, Structure
 
 FLOOR = 1e-8  # the least variance, as a share of the square of its column's spread
 
@@ -35,11 +36,12 @@ class Gaussian(Family):
         self,
         n_columns: int,
         fixed: frozenset[str] = frozenset(),
-        structure: Structure = Structure("VVV"),  # noqa: B008
+        covariance_type: str = DEFAULT,
         ridge: float = 0.0,
     ) -> None:
         super().__init__(n_columns, fixed)
-        self.structure, self.ridge, self.diagonal = structure, ridge, structure.diagonal
+        self.structure, self.layout = Structure.named(covariance_type), Layout(covariance_type)
+        self.ridge, self.diagonal = ridge, self.structure.diagonal
         self.fields = {
             "means": (n_columns,),
             "covariances": (n_columns,) if self.diagonal else (n_columns, n_columns),
@@ -68,6 +70,16 @@ class Gaussian(Family):
             return self.structure.n_parameters(size, self.n_columns)
         return super().free_values(name, size)
 
+    def export(self, params: Array) -> dict[str, Any]:
+        fields = super().export(params)
+        return fields | {"covariances": self.layout.export(fields["covariances"])}
+
+    def accept(self, name: str, given: Any, size: int, label: str) -> Array:
+        if name == "covariances":
+            shown = self.layout.checked(given, size, self.n_columns, label)
+            return self.layout.stored(shown, size, self.n_columns)
+        return super().accept(name, given, size, label)
+
     def variances(self, params: Array) -> Array:
         stored = self.view(params, "covariances")
         return stored if self.diagonal else np.diagonal(stored, axis1=-2, axis2=-1)
@@ -80,6 +92,12 @@ class Gaussian(Family):
         """The inverses of the covariances' lower Cholesky factors, or of their diagonals."""
         flat = terms[..., MEAN + self.n_columns :]
         return flat.reshape(terms.shape[:-1] + self.fields["covariances"])
+
+    def precision_factors(self, stored: Array) -> Array:
+        """`factors`, from one model's covariances alone."""
+        params = np.zeros((1, len(stored), self.width))
+        params[0, :, self.slices["covariances"]] = stored.reshape(len(stored), -1)
+        return self.factors(self.prepare(params, np.array([[len(stored)]]))[0])
 
     def dofs(self, params: Array) -> Array:
         return np.full(params.shape[:-1], np.inf)

@@ -30,6 +30,7 @@ class Mixed(Family):
         self.factors = factors
         self.fields = {name: shape for f in factors for name, shape in f.fields.items()}
         self.groups_gaps = any(f.groups_gaps for f in factors)
+        self.needs = next((f.needs for f in factors if f.needs), "")
         self.positive = np.concatenate([f.positive for f in factors])
         self.columns = _spans([f.n_columns for f in factors])
         self.params = _spans([f.width for f in factors])
@@ -90,13 +91,15 @@ class Mixed(Family):
             else None
         )
 
-    def invalid_cells(self, X: Any) -> tuple[Any, str] | None:
-        xp, masks, needs = namespace(X), [], ""
-        for factor, x in self._each((X, self.columns)):
-            mask, need = factor.invalid_cells(x) or (xp.zeros_like(x, dtype=xp.bool), "")
-            masks.append(mask)
-            needs = needs or need
-        return (xp.concat(masks, axis=1), needs) if needs else None
+    def invalid_cells(self, X: Array) -> Array:
+        return _joined(f.invalid_cells(x) for f, x in self._each((X, self.columns)))
+
+    def export(self, params: Array) -> dict[str, Any]:
+        exported = (f.export(p) for f, p in self._each((params, self.params)))
+        return {name: value for fields in exported for name, value in fields.items()}
+
+    def accept(self, name: str, given: Any, size: int, label: str) -> Array:
+        return next(f for f in self.factors if name in f.fields).accept(name, given, size, label)
 
     def estimate(self, sums: Array, mass: Array, params: Array) -> Array:
         each = self._each((sums, self.sums), (params, self.params))

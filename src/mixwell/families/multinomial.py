@@ -6,6 +6,7 @@ import numpy as np
 
 from mixwell._types import Array
 from mixwell.compute.rows import is_sparse, to_host
+from mixwell.families.checks import checked_shares
 from mixwell.families.counts import Counts, log_factorial, row_log_factorials
 
 
@@ -21,6 +22,9 @@ class Multinomial(Counts):
 
     def free_values(self, name: str, size: int) -> int:
         return size * (self.n_columns - 1)
+
+    def accept(self, name: str, given: Any, size: int, label: str) -> Array:
+        return checked_shares(given, (size, self.n_columns), label)
 
     def row_constant(self, X: Any) -> Array:
         return log_factorial(row_totals(X)) - row_log_factorials(X)

@@ -12,7 +12,7 @@ from mixwell.families.counts import Counts, row_log_factorials
 class Poisson(Counts):
     """The features are the counts, then a 1 for each gap, which takes that column's rate back."""
 
-    accepts_gaps = True
+    accepts_gaps = discrete = True
 
     def __init__(self, n_columns: int, fixed: frozenset[str] = frozenset()) -> None:
         super().__init__(n_columns, fixed)

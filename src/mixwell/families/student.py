@@ -11,6 +11,7 @@ from mixwell.compute.gaps import Gapped
 from mixwell.compute.jit import helper, kernel
 from mixwell.compute.rows import Rows, beside, namespace
 from mixwell.compute.sweep import add_given_sums
+from mixwell.families.checks import checked_array
 from mixwell.families.gaussian import Gaussian
 
 LEAST_DOF, MOST_DOF = 0.05, 1e6
@@ -29,6 +30,16 @@ class Student(Gaussian):
 
     def free_values(self, name: str, size: int) -> int:
         return 1 if name == "dofs" and self.shared_dof else super().free_values(name, size)
+
+    def accept(self, name: str, given: Any, size: int, label: str) -> Array:
+        if name != "dofs":
+            return super().accept(name, given, size, label)
+        dofs = checked_array(
+            np.full(size, given) if np.ndim(given) == 0 else given, (size,), label, True
+        )
+        if (dofs <= 0).any():
+            raise ValueError(f"{label}[{np.argmax(dofs <= 0)}] must be positive.")
+        return np.minimum(dofs, 1e15)
 
     def dofs(self, params: Array) -> Array:
         return params[..., -1]

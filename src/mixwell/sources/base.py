@@ -7,6 +7,8 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from typing import Any
 
+import numpy as np
+
 
 @dataclass(frozen=True)
 class Chunk:
@@ -31,9 +33,22 @@ class Source(ABC):
     def convert(self, function: Callable[[Any], Any]) -> "Source":
         """A source of `function(block)`, to be read many times."""
 
+    def first(self) -> Any:
+        """The first block, or enough of its rows to tell the columns and their types."""
+        return next(self.map(_itself))
+
+    def gather(self, function: Callable[[Any], Any]) -> Any:
+        """The arrays `function(block)`, which have an entry for each row, as one."""
+        arrays = list(self.map(function))
+        return arrays[0] if len(arrays) == 1 else np.concatenate(arrays)
+
     def total(self, function: Callable[[Any], Any]) -> Any:
         """The sum of `function(block)`, added in an order that depends on the blocks alone."""
         return functools.reduce(operator.add, self.map(function))
+
+
+def _itself(block: Any) -> Any:
+    return block
 
 
 class InMemory(Source):

@@ -1,0 +1,1 @@
+"""From what the user passed to the rows that the engine reads."""

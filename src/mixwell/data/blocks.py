@@ -1,0 +1,199 @@
+"""One chunk of the user's rows, checked and put into the form that a pass reads."""
+
+import math
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import numpy as np
+
+from mixwell._types import Array
+from mixwell.compute.ranges import column_ranges
+from mixwell.compute.rows import NO_LABELS, NO_WEIGHTS, Rows, is_sparse, take_rows, to_host
+from mixwell.compute.threads import in_order
+from mixwell.data.encoding import Encoding
+from mixwell.data.tables import CellError, as_table
+from mixwell.families.base import Family
+from mixwell.sources.base import Chunk
+
+LARGEST, SMALLEST = 1e140, 1e-140  # of a value, and of a column's range: squares must stay finite
+_SPAN_CELLS = 1 << 17
+
+
+@dataclass(frozen=True)
+class Block(Rows):
+    """Rows to fit. `n_given` counts those that they stand for, before equal ones were merged."""
+
+    ranges: Array = field(default_factory=lambda: np.empty((3, 0)))
+    n_given: int = 0
+    partition: Array = field(default_factory=lambda: NO_LABELS)
+
+
+@dataclass(frozen=True)
+class Reader:
+    """Reads chunks for a family. `owner` names the estimator in messages."""
+
+    encoding: Encoding
+    family: Family
+    owner: str
+
+    def encoded(self, chunk: Chunk) -> tuple[Any, Array]:
+        """The chunk's checked values, row for row, and their `column_ranges`."""
+        table = self.encoding.select(as_table(chunk.table), self.owner)
+        if is_sparse(table) and not self.family.accepts_sparse:
+            raise TypeError(f"{self.owner} takes no sparse data. Pass X.toarray().")
+        values = self.encoding.encode(table, chunk.first_row)
+        ranges = column_ranges(values)
+        if max(-ranges[0].min(), ranges[1].max()) > LARGEST:
+            need = f"a value must be finite, not infinity, and at most {LARGEST:g} in size"
+            self._refuse(chunk, values, lambda x: np.abs(x) > LARGEST, need)
+        if ranges[2].any() and (is_sparse(values) or not self.family.accepts_gaps):
+            need = f"{self.owner} can't take a gap (NaN)" + " in sparse data" * is_sparse(values)
+            self._refuse(chunk, values, np.isnan, need)
+        if self.family.needs:
+            self._refuse(chunk, values, self.family.invalid_cells, self.family.needs)
+        return values, ranges
+
+    def _refuse(self, chunk: Chunk, values: Any, test: Callable[[Any], Any], need: str) -> None:
+        """Raise for the first cell that `test` marks, if there is one."""
+        if is_sparse(values):
+            entries = np.flatnonzero(test(values.data))[:1]
+            rows = np.searchsorted(values.indptr, entries, "right") - 1
+            cells = list(zip(rows, values.indices[entries], values.data[entries], strict=True))
+        else:
+            marked = by_row(
+                lambda x: (
+                    np.any(mask, axis=1) if (mask := test(x)).any() else np.zeros(len(x), bool)
+                ),
+                values,
+            )
+            row = int(marked.argmax()) if marked.any() else len(marked)
+            line = to_host(values[row : min(row + 1, len(marked)), :])
+            cells = [(row, place, line[0, place]) for place in np.flatnonzero(test(line))[:1]]
+        for row, place, value in cells:
+            column = self.encoding.labels[self.encoding.order[place]]
+            raise CellError(chunk.first_row + int(row), column, f"found {value:g}, but {need}.")
+
+    def block(self, chunk: Chunk) -> Block:
+        """Without the rows of weight 0, and in the order that the family reads fastest."""
+        values, ranges = self.encoded(chunk)
+        n_rows = values.shape[0]
+        lines = [
+            _checked_labels(given, name, n_rows, chunk.first_row)
+            for name, given in (("labels", chunk.labels), ("init_params", chunk.partition))
+            if given is not None
+        ]
+        weights = row_weights(chunk, n_rows)
+        rows = Rows(values, bool(ranges[2].any()), weights, np.array(lines) if lines else NO_LABELS)
+        if len(weights) and not weights.all():
+            rows = rows.take(np.flatnonzero(weights[0]))
+            ranges = column_ranges(rows.values)
+        n_given = len(rows)
+        if self.family.discrete and not lines and chunk.survey_weight is None:
+            rows = _merged(rows, ranges)
+        order = gap_order(rows, self.family)
+        rows = rows if order is None else rows.take(order)
+        labels = rows.labels[:1] if chunk.labels is not None else NO_LABELS
+        partition = rows.labels[-1:] if chunk.partition is not None else NO_LABELS
+        return Block(
+            rows.values,
+            rows.gaps,
+            rows.weights,
+            labels,
+            rows.background,
+            ranges,
+            n_given,
+            partition,
+        )
+
+    def row_constant(self, encoded: Any) -> Array | None:
+        """All of each row's log-density that the engine leaves out, or None if that is nothing."""
+
+        def both(values: Any) -> Array | None:
+            found = self.encoding.row_constant(values), self.family.row_constant(values)
+            parts = [part for part in found if part is not None]
+            return sum(parts[1:], parts[0]) if parts else None
+
+        return None if both(encoded[:0, :]) is None else by_row(both, encoded)
+
+    def family_rows(self, rows: Rows) -> Any:
+        """Encoded rows with the family's columns alone, and with the noise's density."""
+        if self.encoding.redundancy:
+            rows = replace(rows, values=self.encoding.reduce(rows.values))
+        if self.encoding.box is not None:
+            rows = replace(rows, background=self.encoding.noise_density(rows.values, rows.gaps))
+        return rows
+
+
+def by_row(function: Callable[[Any], Any], values: Any) -> Array:
+    """A function of rows on the host, a span at a time so that its temporaries stay in cache."""
+    n_rows = values.shape[0]
+    cells = values.nnz if is_sparse(values) else n_rows * values.shape[1]
+    if cells <= _SPAN_CELLS or is_sparse(values):
+        return function(to_host(values))
+    step = max(1, _SPAN_CELLS * n_rows // cells)
+    spans = (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
+    return np.concatenate(list(in_order(lambda s: function(to_host(take_rows(values, s))), spans)))
+
+
+def gap_order(rows: Rows, family: Family) -> Array | None:
+    """An order that brings rows with the same gaps together, where that pays."""
+    if not (rows.gaps and family.groups_gaps and isinstance(rows.values, np.ndarray)):
+        return None
+    return np.lexsort(np.packbits(np.isnan(rows.values), axis=1).T)
+
+
+def _merged(rows: Rows, ranges: Array) -> Rows:
+    """Equal rows of whole numbers as one, with their weights added."""
+    radices = np.maximum(ranges[1], 0) + 2
+    if not isinstance(rows.values, np.ndarray) or np.log2(radices).sum() > 62 or not len(rows):
+        return rows
+    keys = np.zeros(len(rows), np.int64)
+    for column, radix in zip(rows.values.T, radices.astype(np.int64), strict=True):
+        keys = (
+            keys * radix
+            + (np.nan_to_num(column, nan=-1) if rows.gaps else column).astype(np.int64)
+            + 1
+        )
+    _, first, inverse = np.unique(keys, return_index=True, return_inverse=True)
+    weights = np.bincount(inverse, rows.row_weights)[None]
+    return Rows(rows.values[first], rows.gaps, weights)
+
+
+def _per_row(given: Any, name: str, n_rows: int) -> Array:
+    try:
+        values = np.asarray(to_host(given) if hasattr(given, "__dlpack__") else given, np.float64)
+    except (TypeError, ValueError) as error:
+        raise ValueError(f"{name} must be numbers: {error}.") from None
+    if values.shape != (n_rows,):
+        raise ValueError(
+            f"{name} needs one value for each of the {n_rows} rows; its shape is {values.shape}."
+        )
+    return values
+
+
+def _require(valid: Array, values: Array, name: str, first_row: int, need: str) -> None:
+    if not valid.all():
+        row = int(valid.argmin())
+        raise CellError(first_row + row, name, f"found {values[row]:g}, but {need}.")
+
+
+def row_weights(chunk: Chunk, n_rows: int) -> Array:
+    """One line of checked weights, or none."""
+    if chunk.sample_weight is not None and chunk.survey_weight is not None:
+        raise ValueError("Give sample_weight (frequencies) or survey_weight (relative), not both.")
+    name = "sample_weight" if chunk.survey_weight is None else "survey_weight"
+    given = getattr(chunk, name)
+    if given is None:
+        return NO_WEIGHTS
+    weights = _per_row(np.full(n_rows, given) if np.isscalar(given) else given, name, n_rows)
+    valid = (weights >= 0) & (weights < math.inf)
+    _require(valid, weights, name, chunk.first_row, "a weight must be finite and not negative")
+    return np.require(weights, requirements=["C", "W"])[None]
+
+
+def _checked_labels(given: Any, name: str, n_rows: int, first_row: int) -> Array:
+    labels = np.nan_to_num(_per_row(given, name, n_rows), nan=-1)
+    valid = (labels >= -1) & (labels < 2**31) & (labels == np.floor(labels))
+    _require(valid, labels, name, first_row, "a label is a component's number, or -1 if unknown")
+    return labels.astype(np.int32)

@@ -1,0 +1,152 @@
+"""The rows to fit, with what the first pass over them found, and a sample for the search."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property, partial
+from typing import NamedTuple
+
+import numpy as np
+
+from mixwell._types import Array
+from mixwell.compute.ranges import merge_ranges
+from mixwell.compute.rows import Rows, is_sparse, join
+from mixwell.data.blocks import SMALLEST, Block, Reader
+from mixwell.data.encoding import Encoding
+from mixwell.families.profile import Profile, profile_of
+from mixwell.sources.base import Source
+
+_LABELLED_ROWS = 50  # of each known component, added to a sample from each block
+
+
+class _Tally(NamedTuple):
+    n_rows: int
+    n_given: int
+    weight: float
+    highest_label: int
+    ranges: Array
+
+
+def _tally(block: Block) -> _Tally:
+    weight = float(block.weights.sum()) if len(block.weights) else len(block)
+    highest = max(block.labels.max(initial=-1), block.partition.max(initial=-1))
+    return _Tally(len(block), block.n_given, weight, int(highest), block.ranges)
+
+
+@dataclass(frozen=True)
+class Dataset:
+    """`source` holds `Block`s of `lengths` rows, and `sample` all of them if `whole`.
+
+    `n_rows` is the sample size that criteria use: frequencies count, survey weights don't.
+    `constant` is what the engine's log-likelihood leaves out. `ranges` is as in `column_ranges`.
+    """
+
+    encoding: Encoding
+    source: Source
+    lengths: list[int]
+    sample: Rows
+    ranges: Array
+    n_given: int
+    n_rows: float
+    highest_label: int
+    surveyed: bool
+    constant: float = 0.0
+
+    @property
+    def whole(self) -> bool:
+        return len(self.sample) == sum(self.lengths)
+
+    @cached_property
+    def profile(self) -> Profile:
+        return profile_of(self.sample)
+
+    @staticmethod
+    def read(
+        chunks: Source, reader: Reader, surveyed: bool, sample_size: int, rng: np.random.Generator
+    ) -> "Dataset":
+        """Encoded rows, which `finished` then makes ready for a family."""
+        source = chunks.convert(reader.block)
+        lengths, given, weights, labels, ranges = zip(*source.map(_tally), strict=True)
+        n_given, total, merged = sum(given), sum(weights), merge_ranges(list(ranges))
+        if not n_given:
+            raise ValueError("X has no rows (0 samples), or the weights of all its rows are zero.")
+        _check_columns(merged, reader.encoding)
+        if surveyed:
+            source, total = source.convert(partial(_reweighted, n_given / total)), n_given
+        sample = draw_sample(source, list(lengths), sample_size, rng)
+        return Dataset(
+            reader.encoding,
+            source,
+            list(lengths),
+            sample,
+            merged,
+            n_given,
+            total,
+            max(labels),
+            surveyed,
+        )
+
+    def finished(self, reader: Reader) -> "Dataset":
+        """With the columns and the noise that the reader's encoding settles on."""
+        source, encoding = self.source, reader.encoding
+        constant = source.total(partial(total_constant, reader))
+        if encoding.redundancy or encoding.box is not None:
+            source = source.convert(reader.family_rows)
+        sample = reader.family_rows(self.sample)
+        return replace(self, encoding=encoding, source=source, sample=sample, constant=constant)
+
+    @property
+    def partitioned(self) -> Source:
+        """The rows, labelled by the user's starting partition."""
+        return self.source.convert(_partition_as_labels)
+
+
+def total_constant(reader: Reader, rows: Rows) -> float:
+    constants = reader.row_constant(rows.values)
+    return 0.0 if constants is None else float(constants @ rows.row_weights)
+
+
+def _reweighted(factor: float, block: Block) -> Block:
+    return replace(block, weights=block.weights * factor)
+
+
+def _partition_as_labels(block: Block) -> Block:
+    if not len(block.labels):
+        return replace(block, labels=block.partition)
+    return replace(block, labels=np.where(block.labels >= 0, block.labels, block.partition))
+
+
+def _check_columns(ranges: Array, encoding: Encoding) -> None:
+    widths = ranges[1] - ranges[0]
+    for place in np.flatnonzero((widths < SMALLEST) & (widths != 0))[:1]:
+        label = encoding.labels[encoding.order[place]]
+        if widths[place] < 0:
+            raise ValueError(f"Column {label} has no values: every cell is a gap (NaN).")
+        raise ValueError(f"Column {label} varies by less than {SMALLEST:g}. Use a smaller unit.")
+
+
+def draw_sample(source: Source, lengths: list[int], size: int, rng: np.random.Generator) -> Rows:
+    """Up to about `size` rows from anywhere in the source, shuffled, in memory on the host."""
+    total = sum(lengths)
+    if total <= 1.25 * size:
+        picks: list[Array | None] = [None] * len(lengths)
+    else:
+        chosen, starts = np.sort(rng.choice(total, size, replace=False)), np.cumsum([0, *lengths])
+        parts = np.split(chosen, np.searchsorted(chosen, starts[1:-1]))
+        picks = [part - start for part, start in zip(parts, starts, strict=False)]
+    sample = join(list(source.map(_picked, picks)))
+    sample = sample.take(rng.permutation(len(sample)))
+    if is_sparse(sample.values):
+        return sample
+    return replace(sample, values=np.asarray(sample.values))
+
+
+def _picked(block: Block, picks: Array | None) -> Rows:
+    rows = Rows(block.values, block.gaps, block.weights, block.labels, block.background)
+    if picks is None:
+        return rows.on_host()
+    if len(rows.labels):  # a few known rows may be all that names a component
+        known = np.flatnonzero(rows.labels[0] >= 0)
+        names = rows.labels[0, known]
+        picks = np.union1d(
+            picks, [i for k in np.unique(names) for i in known[names == k][:_LABELLED_ROWS]]
+        ).astype(np.intp)
+    return rows.take(picks).on_host()

@@ -1,0 +1,179 @@
+"""How a user's columns become the numbers that a family sees, and come back."""
+
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mixwell._types import Array
+from mixwell.compute.rows import beside, is_on_host, is_sparse, namespace, to_host
+from mixwell.data import tables
+from mixwell.data.redundancy import Redundancy
+from mixwell.data.tables import CellError
+from mixwell.data.transforms import Transform
+
+
+@dataclass(frozen=True)
+class Encoding:
+    """Columns are counted as in the user's table, which has `n_columns`, and maybe `names`.
+
+    `groups` gives the columns of each family of a mixed table; the family sees them in that order.
+    `box` holds the lowest and highest values, in the family's columns, between which noise falls.
+    """
+
+    n_columns: int
+    names: tuple[str, ...] | None = None
+    levels: dict[int, list[Any]] = field(default_factory=dict)
+    transforms: dict[int, Transform] = field(default_factory=dict)
+    groups: dict[str, list[int]] = field(default_factory=dict)
+    redundancy: Redundancy | None = None
+    box: Array | None = None
+    n_trials: int = 1  # the usual total of a row of counts
+
+    @cached_property
+    def labels(self) -> list[str]:
+        """The columns as messages name them."""
+        return list(map(repr, self.names or range(self.n_columns)))
+
+    @cached_property
+    def order(self) -> list[int]:
+        """The user's column behind each encoded one."""
+        return [j for group in self.groups.values() for j in group] or list(range(self.n_columns))
+
+    @property
+    def used(self) -> list[int]:
+        """The user's column behind each of the family's."""
+        return self.redundancy.kept.tolist() if self.redundancy else self.order
+
+    def place(self, column: Any) -> int:
+        """A column's number, from its name or its number."""
+        if self.names and column in self.names:
+            return self.names.index(column)
+        if isinstance(column, int | np.integer) and -self.n_columns <= column < self.n_columns:
+            return int(column) % self.n_columns
+        raise ValueError(f"There is no column {column!r}. The columns are {_listed(self.labels)}.")
+
+    def with_transforms(self, given: Any) -> "Encoding":
+        if not isinstance(given, dict | None):
+            raise ValueError(f'transforms must be like {{column: "log"}}; got {given!r}.')
+        parsed = {self.place(key): Transform.parse(spec) for key, spec in (given or {}).items()}
+        return replace(self, transforms=parsed)
+
+    def select(self, table: Any, owner: str) -> Any:
+        """The model's columns of a table: by name where both have names, or else by position."""
+        names = tables.column_names(table) if self.names else None
+        if self.names and names and names != self.names:
+            if absent := [repr(name) for name in self.names if name not in names]:
+                raise ValueError(
+                    f"X lacks the column {_listed(absent)} that the model was fitted on. "
+                    f"It has {_listed(list(map(repr, names)))}."
+                )
+            return tables.take_columns(table, [names.index(name) for name in self.names])
+        if table.shape[1] != self.n_columns:
+            hint = " A one-dimensional X is one column; for one row, pass [X]."
+            raise ValueError(
+                f"X has {table.shape[1]} features, but {owner} is expecting {self.n_columns} "
+                f"features as input (columns).{hint * (table.shape[1] == 1)}"
+            )
+        return table
+
+    def encode(self, table: Any, first_row: int = 0) -> Any:
+        """Floats in `order`: levels as their codes, and other columns transformed."""
+        if not (self.levels or self.transforms or self.groups):
+            return tables.to_numbers(table, self.labels, first_row)
+        values = np.empty((table.shape[0], self.n_columns), order="F")
+        for column, j in zip(values.T, self.order, strict=True):
+            column[:] = (
+                self._codes(table, j) if j in self.levels else self._numbers(table, j, first_row)
+            )
+        return values if tables.is_frame(table) else beside(table, values)
+
+    def _codes(self, table: Any, j: int) -> Array:
+        """A level that the fit never saw counts as a gap."""
+        rows, distinct = tables.factorise(table, j)
+        # A file gives "2" where a frame gives 2.
+        known = {
+            key: code for code, level in enumerate(self.levels[j]) for key in (_spelt(level), level)
+        }
+        codes = [
+            np.nan if tables.is_gap(cell) else known.get(cell, known.get(_spelt(cell), np.nan))
+            for cell in distinct
+        ]
+        return np.array(codes, np.float64)[rows]
+
+    def _numbers(self, table: Any, j: int, first_row: int) -> Array:
+        values = tables.to_numbers(tables.take_columns(table, [j]), [self.labels[j]], first_row)
+        values = (values.toarray() if is_sparse(values) else to_host(values))[:, 0]
+        transform = self.transforms.get(j)
+        if transform and transform.name == "log" and (values <= 0).any():
+            row = int(np.argmax(values <= 0))
+            problem = f'{values[row]:g} has no logarithm. The transform "asinh" takes any number.'
+            raise CellError(first_row + row, self.labels[j], problem)
+        return transform.apply(values.astype(np.float64)) if transform else values
+
+    def row_constant(self, encoded: Any) -> Array | None:
+        """What transforms and dropped columns add to each encoded row's log-density."""
+        if not (self.transforms or self.redundancy):
+            return None
+        encoded, total = to_host(encoded), np.zeros(encoded.shape[0])
+        for j, transform in self.transforms.items():
+            total += np.nan_to_num(transform.log_slope(encoded[:, self.order.index(j)]))
+        return total + self.redundancy.log_density(encoded) if self.redundancy else total
+
+    def reduce(self, encoded: Any) -> Any:
+        """The family's columns of encoded rows."""
+        return tables.take_columns(encoded, self.used) if self.redundancy else encoded
+
+    def noise_density(self, values: Any, gaps: bool) -> Array:
+        """The log-density of the uniform noise, over each row's observed columns."""
+        assert self.box is not None
+        widths = self.box[1] - self.box[0]
+        log_widths = np.log(np.where(widths > 0, widths, 1))
+        if not gaps:
+            return np.full(values.shape[0], -log_widths.sum())
+        missing = (
+            np.isnan(values) if is_on_host(values) else to_host(namespace(values).isnan(values))
+        )
+        return -(~missing @ log_widths)
+
+    def decode(self, values: Array) -> Array:
+        """Rows of the family's columns, in the user's columns, units and levels."""
+        if self.redundancy:
+            values = self.redundancy.restore(values)
+        if not (self.levels or self.transforms or self.groups):
+            return values
+        columns: list[Array] = list(values.T[np.argsort(self.order)])
+        for j, transform in self.transforms.items():
+            columns[j] = transform.invert(columns[j])
+        for j in self.levels:
+            columns[j] = self.categories(j)[columns[j].astype(np.intp)]
+        kinds = {column.dtype.kind for column in columns}
+        return np.stack(
+            columns, axis=1, dtype=None if kinds <= {*"iuf"} or kinds == {"b"} else object
+        )
+
+    def categories(self, j: int) -> Array:
+        levels = self.levels[j]
+        return np.array(levels, object if any(isinstance(v, str) for v in levels) else None)
+
+
+def sorted_levels(levels: set[Any]) -> list[Any]:
+    """Numbers by value, also where they are written as text, and then other text."""
+
+    def key(level: Any) -> tuple[float, str]:
+        try:
+            return np.nan_to_num(float(level), nan=np.inf), str(level)
+        except (TypeError, ValueError):
+            return np.inf, str(level)
+
+    plain = {int(v) if isinstance(v, float) and v.is_integer() else v for v in levels}
+    return sorted((v if isinstance(v, int | float) else str(v) for v in plain), key=key)
+
+
+def _spelt(level: Any) -> str:
+    return str(int(level) if isinstance(level, float) and level.is_integer() else level)
+
+
+def _listed(labels: list[str]) -> str:
+    return ", ".join(labels[:8]) + ", ..." * (len(labels) > 8)

@@ -1,0 +1,103 @@
+"""Continuous columns that are constant, or linear in the others.
+
+They say nothing about the groups and would make every covariance singular. So the mixture is fitted
+without them, and each is modelled once, for all components, as a regression on the kept columns.
+"""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+
+from mixwell._types import Array
+
+_RESIDUAL_VARIANCE = 1e-8  # as a share of the column's own variance, or of a constant's square
+
+
+@dataclass(frozen=True)
+class Redundancy:
+    """column[dropped] = intercepts + slopes @ column[kept], give or take `variances`."""
+
+    kept: Array
+    dropped: Array
+    slopes: Array
+    intercepts: Array
+    variances: Array
+
+    def predict(self, kept: Array) -> Array:
+        """The dropped columns, from rows of the kept ones. NaN where one that matters is a gap."""
+        values = np.nan_to_num(kept) @ self.slopes.T + self.intercepts
+        return np.where(np.isnan(kept) @ (self.slopes != 0).T, np.nan, values)
+
+    def log_density(self, values: Array) -> Array:
+        """Of the dropped columns, given the kept ones, for rows of all columns."""
+        residuals = values[:, self.dropped] - self.predict(values[:, self.kept])
+        terms = residuals**2 / self.variances + np.log(2 * math.pi * self.variances)
+        return -np.nansum(terms, axis=1) / 2
+
+    def restore(self, kept: Array) -> Array:
+        """Rows or means of the kept columns, with the dropped ones put back."""
+        values = np.empty((len(kept), len(self.kept) + len(self.dropped)))
+        values[:, self.kept], values[:, self.dropped] = kept, self.predict(kept)
+        return values
+
+    def restore_covariances(self, matrices: Array) -> Array:
+        lift = np.zeros((len(self.kept) + len(self.dropped), len(self.kept)))
+        lift[self.kept, np.arange(len(self.kept))], lift[self.dropped] = 1, self.slopes
+        restored = lift @ matrices @ lift.T
+        restored[..., self.dropped, self.dropped] += self.variances
+        return (restored + restored.swapaxes(-1, -2)) / 2
+
+
+def find_redundancy(sample: Array, ranges: Array, linear: bool) -> Redundancy | None:
+    """Constant columns by their `ranges`; with `linear`, also exact relations in the sample."""
+    low, high, gaps = ranges
+    constant = low == high
+    varying = np.flatnonzero(~constant)
+    if not len(varying):
+        return None
+    n_columns = len(low)
+    slopes, intercepts = np.zeros((n_columns, n_columns)), low.copy()
+    scale, dependent = np.where(constant & (low != 0), np.abs(low), 1.0), np.zeros(n_columns, bool)
+    if linear and not gaps[varying].any() and 1 < len(varying) < len(sample) - 2:
+        values = sample[:, varying].astype(np.float64)
+        mean, deviation = values.mean(axis=0), values.std(axis=0)
+        rounding = 4 * np.finfo(sample.dtype).eps * np.abs(values).max(axis=0)
+        deviation[deviation == 0] = 1
+        found = _relations((values - mean) / deviation, rounding / deviation)
+        for j, coefficients in found.items():
+            own = coefficients * deviation[j] / deviation
+            slopes[varying[j], varying], intercepts[varying[j]] = own, mean[j] - own @ mean
+            dependent[varying[j]] = True
+            scale[varying[j]] = max(deviation[j], rounding[j] / math.sqrt(_RESIDUAL_VARIANCE))
+    kept, dropped = np.flatnonzero(~(constant | dependent)), np.flatnonzero(constant | dependent)
+    if not len(dropped):
+        return None
+    variances = np.maximum(_RESIDUAL_VARIANCE * scale[dropped] ** 2, 1e-290)
+    return Redundancy(kept, dropped, slopes[np.ix_(dropped, kept)], intercepts[dropped], variances)
+
+
+def _relations(standardised: Array, rounding: Array) -> dict[int, Array]:
+    """For each column that earlier ones give to within rounding: its coefficients on all."""
+    gram = standardised.T @ standardised / len(standardised)
+    tolerance = min(max(1e-6, float(np.linalg.norm(rounding))), 1e-3)
+    if np.linalg.eigvalsh(gram)[0] > tolerance**2:
+        return {}
+    # Far outliers or distant clusters also bring a correlation near 1, so a relation must hold
+    # at the scale of the differences between neighbouring values too.
+    steps = np.diff(np.sort(standardised, axis=0), axis=0)
+    found: dict[int, Array] = {}
+    kept: list[int] = []
+    for j in range(len(gram)):
+        if gram[j, j] == 0:
+            continue
+        coefficients = np.zeros(len(gram))
+        coefficients[kept] = np.linalg.lstsq(gram[np.ix_(kept, kept)], gram[kept, j], 1e-14)[0]
+        coefficients[np.abs(coefficients) < tolerance] = 0
+        error = np.abs(standardised[:, j] - standardised @ coefficients).max()
+        typical = np.median(steps[steps[:, j] > 0, j]) * len(steps)
+        if kept and error < 10 * tolerance and error < 1e-2 * typical:
+            found[j] = coefficients
+        else:
+            kept.append(j)
+    return found

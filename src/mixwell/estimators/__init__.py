@@ -1,0 +1,1 @@
+"""The estimators: scikit-learn's conventions around the engine."""

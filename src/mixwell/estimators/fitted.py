@@ -1,0 +1,126 @@
+"""What every fitted estimator can do: predict, score, sample and fill gaps."""
+
+import contextlib
+from collections.abc import Callable
+from functools import partial
+from typing import Any
+
+import numpy as np
+from sklearn.base import BaseEstimator, DensityMixin
+from sklearn.exceptions import NotFittedError
+
+from mixwell._types import Array
+from mixwell.compute import threads
+from mixwell.data.filling import filled
+from mixwell.estimators import criteria
+from mixwell.estimators.model import Model
+from mixwell.estimators.settings import check_number
+from mixwell.sources.opening import open_source
+
+_FEW_CELLS = 2000  # for which asking how many threads there are would take longer than the work
+
+
+def generator(random_state: Any) -> np.random.Generator:
+    """From None (NumPy's global state), a seed, a RandomState or a Generator."""
+    if random_state is None or isinstance(random_state, np.random.RandomState):
+        random_state = (random_state or np.random).randint(2**31)
+    if not isinstance(random_state, int | np.integer | np.random.Generator) or (
+        not isinstance(random_state, np.random.Generator) and random_state < 0
+    ):
+        raise ValueError(
+            f"random_state must be a seed from 0 up, a generator or None; got {random_state!r}."
+        )
+    return np.random.default_rng(random_state)
+
+
+class FittedMixture(DensityMixin, BaseEstimator):
+    weights_: Array
+    n_jobs: int | None
+    random_state: Any
+    _stream: np.random.Generator | None = None
+
+    @property
+    def _model(self) -> Model:
+        raise NotFittedError
+
+    def _threads(self, X: Any = None) -> Any:
+        if type(X) is np.ndarray and X.size < _FEW_CELLS:
+            return contextlib.nullcontext()
+        return threads.using(threads.resolve(self.n_jobs))
+
+    def _by_row(self, function: Callable[[Any], Array], X: Any) -> Any:
+        with self._threads(X):
+            return open_source(X).gather(function)
+
+    def _like_input(self, values: Any, X: Any) -> Any:
+        single = getattr(X, "dtype", None) == np.float32 == self.weights_.dtype
+        with np.errstate(over="ignore"):
+            return values.astype(np.float32) if single else values
+
+    def predict(self, X: Any) -> Any:
+        """Each row's most probable component, or -1 for noise."""
+        return self._by_row(self._model.components, X)
+
+    def predict_proba(self, X: Any) -> Any:
+        """Each row's probability of each component. Noise has one more, last column."""
+        return self._like_input(self._by_row(self._model.probabilities, X), X)
+
+    def score_samples(self, X: Any) -> Any:
+        """Each row's log-density, over the columns that it has values for."""
+        return self._like_input(self._by_row(self._model.scores, X), X)
+
+    def _likelihood(self, X: Any, sample_weight: Any, survey_weight: Any) -> tuple[float, float]:
+        """The total log-likelihood and the sample size."""
+        source = open_source(X, sample_weight=sample_weight, survey_weight=survey_weight)
+        with self._threads(X):
+            total, weight, count = source.total(self._model.score_totals).tolist()
+        if not weight:
+            raise ValueError("X has no rows (0 samples), or the weights of all its rows are zero.")
+        return (total, weight) if survey_weight is None else (total * count / weight, count)
+
+    def score(
+        self, X: Any, y: Any = None, sample_weight: Any = None, survey_weight: Any = None
+    ) -> float:
+        """The mean log-density of the rows."""
+        total, n_rows = self._likelihood(X, sample_weight, survey_weight)
+        return total / n_rows
+
+    def _n_parameters(self) -> int:
+        return self._model.mixture.n_parameters(self._model.size)
+
+    def aic(self, X: Any, sample_weight: Any = None, survey_weight: Any = None) -> float:
+        """Akaike's information criterion. Lower is better."""
+        return criteria.aic(
+            self._likelihood(X, sample_weight, survey_weight)[0], self._n_parameters()
+        )
+
+    def bic(self, X: Any, sample_weight: Any = None, survey_weight: Any = None) -> float:
+        """The Bayesian information criterion. Lower is better."""
+        total, n_rows = self._likelihood(X, sample_weight, survey_weight)
+        return criteria.bic(total, self._n_parameters(), n_rows)
+
+    def icl(self, X: Any, sample_weight: Any = None, survey_weight: Any = None) -> float:
+        """BIC with a penalty for rows whose component is in doubt. Lower is better."""
+        total, n_rows = self._likelihood(X, sample_weight, survey_weight)
+        source = open_source(X, sample_weight=sample_weight, survey_weight=survey_weight)
+        with self._threads(X):
+            doubt = source.total(self._model.separation).scaled_to(n_rows).doubt
+        return criteria.bic(total, self._n_parameters(), n_rows) + 2 * float(doubt)
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> tuple[Array, Array]:
+        """Draw rows in random order, and return them with their components.
+
+        Each call advances a stream that the estimator's seed starts, unless it has its own seed.
+        """
+        model = self._model
+        check_number("n_samples", n_samples, 1, whole=True)
+        if random_state is None and self._stream is None:
+            self._stream = generator(self.random_state)
+        rng = self._stream if random_state is None and self._stream else generator(random_state)
+        values, components = model.draw(n_samples, rng)
+        return self._like_input(model.encoding.decode(values), self.weights_), components
+
+    def impute(self, X: Any) -> Any:
+        """A copy of X whose gaps hold their conditional mean, or their most probable level."""
+        model = self._model
+        return self._by_row(partial(filled, model.encoding, model.imputed), X)

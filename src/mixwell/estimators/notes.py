@@ -1,0 +1,82 @@
+"""What a user should be told about a fit."""
+
+from typing import Any
+
+import numpy as np
+
+from mixwell._types import Array
+from mixwell.data.dataset import Dataset
+from mixwell.engine.search import Pool
+from mixwell.families.flaws import DESCRIPTIONS, Flaw
+
+_LISTED = 8
+
+
+def _listed(items: list[str]) -> str:
+    return ", ".join(items[:_LISTED]) + f" and {len(items) - _LISTED} more" * (len(items) > _LISTED)
+
+
+def flaw_notes(flaws: Array) -> list[str]:
+    notes = []
+    for flaw in map(Flaw, sorted(set(flaws.tolist()) - {Flaw.NONE})):
+        which = [str(k) for k in np.flatnonzero(flaws == flaw)]
+        subject = (
+            f"Each of the components {_listed(which)}" if which[1:] else f"Component {which[0]}"
+        )
+        advice = " It may be spurious: try fewer components or a simpler model."
+        notes.append(f"{subject} {DESCRIPTIONS[flaw]}.{advice * (flaw >= Flaw.FEW_ROWS)}")
+    return notes
+
+
+def data_notes(data: Dataset) -> list[str]:
+    encoding, notes = data.encoding, []
+    constant = [encoding.order[j] for j in np.flatnonzero(data.ranges[0] == data.ranges[1])]
+    if constant and not hasattr(data.sample.values, "indptr"):
+        notes.append(
+            f"Column {_listed([encoding.labels[j] for j in constant])} is constant, so it says "
+            "nothing about the groups."
+        )
+    if redundancy := encoding.redundancy:
+        for j, slopes in zip(redundancy.dropped, redundancy.slopes, strict=True):
+            if others := [encoding.labels[i] for i in redundancy.kept[slopes != 0]]:
+                notes.append(
+                    f"Column {encoding.labels[j]} is collinear: a linear combination of "
+                    f"{_listed(others)}. The groups were found without it."
+                )
+    if n_gaps := int(data.ranges[2].sum()):
+        notes.append(
+            f"{n_gaps:,} missing value{'s' * (n_gaps > 1)}: each row counts with the values "
+            "that it has, which assumes that they are missing at random."
+        )
+    return notes
+
+
+def passed_over(flaws: Array) -> str | None:
+    """Why an optimum with these flaws loses to any sound one, or None if it is sound."""
+    worst = Flaw(flaws.max())
+    return f"a spurious component, which {DESCRIPTIONS[worst]}" if worst >= Flaw.FEW_ROWS else None
+
+
+def describe_optima(pool: Pool | None, kept: float, scale: float) -> list[dict[str, Any]]:
+    """The search's optima, the kept one first. Their likelihoods are relative to that one's.
+
+    `scale` is the number of rows for each row of the sample on which they were found.
+    """
+    if pool is None:
+        return [{"log_likelihood": kept, "n_starts": 1, "kept": True, "reason": None}]
+    optima = []
+    for i in range(len(pool.owner)):
+        gap = float(pool.log_likelihood[i] - pool.log_likelihood[0]) * float(scale)
+        fragile = (
+            "more likely only through a small or narrow component, which a weak prior discounts"
+        )
+        reason = passed_over(pool.flaws[i]) or (fragile if gap > 0 else "less likely")
+        optima.append(
+            {
+                "log_likelihood": kept + gap,
+                "n_starts": int(pool.votes[i]),
+                "kept": i == 0,
+                "reason": reason if i else None,
+            }
+        )
+    return optima
