@@ -10,12 +10,13 @@ import numba
 
 # Kernels allocate nothing, so they run without reference counts. Sums may be reordered into
 # vector lanes, but NaN and infinity keep their meaning.
-OPTIONS: dict[str, Any] = {
+OPTIONS: Any = {
     "_nrt": False,
     "error_model": "numpy",
     "fastmath": {"contract", "reassoc"},
     "no_cfunc_wrapper": True,
 }
+_INTERNAL = OPTIONS | {"no_cpython_wrapper": True}
 
 # Numba's cache watches only a kernel's own file, not the files of what it calls.
 _SOURCES = zlib.crc32(b"".join(p.read_bytes() for p in sorted(Path(__file__).parent.glob("*.py"))))
@@ -32,9 +33,9 @@ def kernel(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def helper(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a function that only kernels call."""
-    return numba.njit(no_cpython_wrapper=True, **OPTIONS)(function)
+    return numba.njit(**_INTERNAL)(function)
 
 
 def inlined(function: Callable[..., Any]) -> Callable[..., Any]:
     """Compile a helper into its callers, so that its vectors stay in registers."""
-    return numba.njit(no_cpython_wrapper=True, forceinline=True, **OPTIONS)(function)
+    return numba.njit(forceinline=True, **_INTERNAL)(function)

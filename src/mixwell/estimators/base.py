@@ -23,7 +23,7 @@ from mixwell.engine.loop import Fit
 from mixwell.engine.partitions import from_labels
 from mixwell.engine.search import Pool, flaws_of
 from mixwell.engine.stopping import Rule, Status
-from mixwell.estimators import notes
+from mixwell.estimators import diagnostics, notes
 from mixwell.estimators.fitted import generator
 from mixwell.estimators.model import Model
 from mixwell.estimators.parameters import ParametrisedMixture
@@ -259,8 +259,10 @@ class BaseMixture(ParametrisedMixture):
         separation = data.source.total(measure) if exact else measure(data.sample)
         remarks = [*self._notes(data, model), *remarks, *notes.flaw_notes(flaws[order])]
         history = fit.history + data.constant
+        measures = diagnostics.measures(data, model, float(history[-1]))
 
         self._publish(model, single=data.sample.values.dtype == np.float32)
+        self.__dict__.update(measures)
         self.n_rows_, self.notes_ = data.n_rows, remarks
         self.separation_ = separation.scaled_to(data.n_rows)
         self.converged_ = bool(fit.status == Status.CONVERGED)
@@ -274,15 +276,31 @@ class BaseMixture(ParametrisedMixture):
         self.optima_ = notes.describe_optima(optima, self.log_likelihood_, scale)
 
     def _notes(self, data: Dataset, model: Model) -> list[str]:
-        return notes.data_notes(data)
+        return notes.data_notes(data) + diagnostics.notes(data, model)
 
-    # What other packages of mixwell provide. They are imported on use, as they build on this one.
+    # What other modules provide. They are imported on use, as they build on this one.
 
-    def summary(self) -> Any:
+    def partial_fit(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        survey_weight: Any = None,
+        labels: Any = None,
+    ) -> Self:
+        """Update the fit with one batch of a stream, by stepwise EM. Arguments are as in `fit`."""
+        from mixwell.estimators.streaming import partial_fit
+
+        partial_fit(
+            self, X, sample_weight=sample_weight, survey_weight=survey_weight, labels=labels
+        )
+        return self
+
+    def summary(self, X: Any = None, **options: Any) -> Any:
         """The fit as a person reads it: print it, or show it in a notebook."""
         from mixwell.presentation.summary import summarise
 
-        return summarise(self)
+        return summarise(self, X, **options)
 
     def plot(self, X: Any = None, **options: Any) -> Any:
         """Draw the model over the rows X. docs/plots.md lists the options."""

@@ -9,7 +9,7 @@ from mixwell._types import Array
 from mixwell.data.dataset import Dataset
 from mixwell.data.encoding import Encoding
 from mixwell.data.redundancy import find_redundancy
-from mixwell.estimators.base import BaseMixture
+from mixwell.estimators.distribution import Distribution
 from mixwell.estimators.model import Model
 from mixwell.estimators.settings import check_flag, check_number
 from mixwell.families.base import Family
@@ -22,7 +22,7 @@ from mixwell.sources.base import Source
 _MOST_VALUES = 2e9  # in all covariance matrices together: 16 GB
 
 
-class ContinuousMixture(BaseMixture):
+class ContinuousMixture(Distribution):
     covariance_type: str
     reg_covar: float | None
     precisions_init: Any

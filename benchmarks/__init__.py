@@ -1,0 +1,1 @@
+"""Mixwell beside its peers, each pair measured side by side in one run."""
