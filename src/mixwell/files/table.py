@@ -19,7 +19,7 @@ from .options import ReadOptions, TableError
 from .source import Block, Reader, Source
 from .text import TextReader
 
-LARGE_BYTES = 2**30
+LARGE_BYTES = 2**28
 _SAMPLE_CELLS = 300
 _DEFAULTS = ReadOptions()
 

@@ -1,0 +1,82 @@
+"""Model files: JSON that a person can read, written whole or not at all."""
+
+import json
+import os
+import re
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+from mixwell.estimators.base import BaseMixture
+from mixwell.files.atomic import PathLike, atomic_write
+from mixwell.storage.documents import check_outline, from_document, to_document
+
+# What JSON allows raw, but a terminal would obey or UTF-8 can't hold.
+_UNPRINTABLE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
+_one_line = partial(json.dumps, ensure_ascii=False, allow_nan=False)
+
+
+def _laid_out(value: Any, indent: str) -> str:
+    """A line for each key, and for each entry of a list of lists or objects."""
+    inner = indent + "  "
+    if isinstance(value, dict) and value:
+        lines = [f"{_one_line(key)}: {_laid_out(item, inner)}" for key, item in value.items()]
+        ends = "{}"
+    elif isinstance(value, list) and value and isinstance(value[0], list | dict):
+        lines = [_one_line(item) if indent else _laid_out(item, inner) for item in value]
+        ends = "[]"
+    else:
+        return _one_line(value)
+    return f"{ends[0]}\n{inner}" + f",\n{inner}".join(lines) + f"\n{indent}{ends[1]}"
+
+
+def dumps(document: Any) -> str:
+    """The text of a document, or of a list of them."""
+    text = _laid_out(document, "")
+    return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text) + "\n"
+
+
+def save(estimator: BaseMixture, path: PathLike) -> None:
+    """Write a fitted estimator as JSON. An earlier file stays whole if that fails."""
+    text = dumps(to_document(estimator))
+    with atomic_write(path, "w") as file:
+        file.write(text)
+
+
+@contextmanager
+def blaming(path: PathLike) -> Iterator[None]:
+    """Name the file in an error that its content causes."""
+    try:
+        yield
+    except (ValueError, TypeError, OverflowError) as error:
+        raise ValueError(f"Cannot use the model file {os.fspath(path)}: {error}") from None
+
+
+def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
+    entries: dict[str, Any] = {}
+    for key, value in pairs:
+        if key in entries:
+            raise ValueError(f"{key!r} is given twice.")
+        entries[key] = value
+    return entries
+
+
+def read_document(path: PathLike) -> dict[str, Any]:
+    """The content of a model file, which may lack some parameters."""
+    content = Path(path).read_bytes()
+    with blaming(path):
+        try:
+            document = json.loads(content, object_pairs_hook=_without_repeats)
+        except (json.JSONDecodeError, UnicodeError, RecursionError) as error:
+            raise ValueError(f"It is damaged or is not JSON ({error}).") from None
+        check_outline(document)
+    return document
+
+
+def load(path: PathLike) -> BaseMixture:
+    """The fitted estimator in a file that `save` wrote, or that was typed by hand."""
+    document = read_document(path)
+    with blaming(path):
+        return from_document(document)
