@@ -4,12 +4,19 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from mixwell.estimators.base import BaseMixture as BaseMixture
     from mixwell.estimators.categorical import CategoricalMixture as CategoricalMixture
     from mixwell.estimators.counts import MultinomialMixture as MultinomialMixture
     from mixwell.estimators.counts import PoissonMixture as PoissonMixture
     from mixwell.estimators.gaussian import GaussianMixture as GaussianMixture
     from mixwell.estimators.mixed import MixedMixture as MixedMixture
     from mixwell.estimators.student import StudentMixture as StudentMixture
+    from mixwell.families.base import Family as Family
+    from mixwell.inference import bootstrap as bootstrap
+    from mixwell.inference import likelihood_ratio_test as likelihood_ratio_test
+    from mixwell.many import fit_many as fit_many
+    from mixwell.selection import select as select
+    from mixwell.storage import load as load
 
 __version__ = "0.1.0"
 
@@ -21,6 +28,13 @@ _HOMES = {
     "MultinomialMixture": "estimators.counts",
     "PoissonMixture": "estimators.counts",
     "StudentMixture": "estimators.student",
+    "BaseMixture": "estimators.base",
+    "Family": "families.base",
+    "bootstrap": "inference",
+    "fit_many": "many",
+    "likelihood_ratio_test": "inference",
+    "load": "storage",
+    "select": "selection",
 }
 __all__ = list(_HOMES)
 

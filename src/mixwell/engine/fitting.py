@@ -46,10 +46,7 @@ class Fitting:
         return Search(self.mixture, self.sample, make_plan(self.size), self.rule, effort, self.rng)
 
     def by_search(self, method: str, n_starts: int | None) -> Fit:
-        cost = len(self.sample) * self.size * self.mixture.family.row_cost(self.sample)
-        effort = Effort().within(cost)
-        if n_starts:
-            effort = replace(effort, starts=n_starts)
+        effort = Effort.for_fit(self.mixture.family, self.sample, self.size, n_starts)
         if self.size == 1:
             return self._from_partition(np.zeros(len(self.sample), np.int32))
         starts = None

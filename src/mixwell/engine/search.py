@@ -18,6 +18,7 @@ from mixwell.engine.moves import Neighbourhood
 from mixwell.engine.partitions import Cloud, canonical, from_partitions
 from mixwell.engine.passes import Pass
 from mixwell.engine.stopping import Rule, Status
+from mixwell.families.base import Family
 from mixwell.families.flaws import Flaw
 from mixwell.sources.base import InMemory
 
@@ -35,6 +36,11 @@ class Effort:
     finalists: int = 6
     steps: int = 60  # of a run after the first
     ward: bool = True
+
+    @staticmethod
+    def for_fit(family: Family, rows: Rows, size: int, n_starts: int | None) -> "Effort":
+        effort = Effort().within(len(rows) * size * family.row_cost(rows))
+        return replace(effort, starts=n_starts) if n_starts else effort
 
     def within(self, pass_cost: float) -> "Effort":
         """Less of everything where one model's pass costs many nanoseconds."""
@@ -140,11 +146,11 @@ class Search:
         rows = max(_RACE_ROWS, 8 * size * needed, 40 * size)
         return rows if len(self.rows) > 1.5 * rows and not len(self.rows.labels) else ALL_ROWS
 
-    def default_starts(self) -> list[tuple[int, Array]]:
+    def default_starts(self, problems: Array | None = None) -> list[tuple[int, Array]]:
         """(problem, partition) pairs."""
         starts, limit = [], self.race_rows()
-        for problem, size in enumerate(self.plan[:, SIZE].tolist()):
-            cloud = self.cloud(problem, limit)
+        for problem in range(len(self.plan)) if problems is None else problems.tolist():
+            cloud, size = self.cloud(problem, limit), int(self.plan[problem, SIZE])
             for turn in range(self.effort.starts if size > 1 else 1):
                 starts.append((problem, cloud.start(size, turn, self.rng, self.effort.ward)))
         return starts
@@ -234,10 +240,13 @@ class Search:
             self.mixture, self.own_rows(problem), self.cloud(problem), model, self.rng
         )
 
-    def finish(self, pool: Pool, remaining: float = 1e-4) -> Pool:
+    def finish(self, pool: Pool, finalists: int = 0, remaining: float = 1e-4) -> Pool:
         """Climb from the best candidates to maxima of the likelihood itself, and rank those."""
         pool = self.advance(
-            pool.best(self.effort.finalists, 0.03), 5 * self.effort.steps, remaining, 0.0
+            pool.best(finalists or self.effort.finalists, 0.03),
+            5 * self.effort.steps,
+            remaining,
+            0.0,
         )
         terms = Pass.of(self.mixture, pool.batch).terms
         penalty = self.mixture.family.log_prior(terms, pool.batch.plan, PRIOR)

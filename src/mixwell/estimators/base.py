@@ -202,7 +202,14 @@ class BaseMixture(ParametrisedMixture):
     def _rule(self) -> Rule:
         return Rule(self.max_iter, tol=self.tol, accelerate=self.accelerate)
 
-    def _fit_data(self, data: Dataset, rng: np.random.Generator) -> None:
+    def _fit_data(
+        self,
+        data: Dataset,
+        rng: np.random.Generator,
+        found: Batch | None = None,
+        optima: Pool | None = None,
+    ) -> None:
+        """`found` is the result of a search that has already run, which may give its `optima`."""
         self._check_size(data)
         mixture, size = self._mixture(data), self.n_components
         watcher = Watcher(self, data, mixture) if self.callback or self.verbose else None
@@ -211,7 +218,10 @@ class BaseMixture(ParametrisedMixture):
             mixture, size, data.source, data.sample, data.whole, self._rule, rng, seed, watcher
         )
         in_order = True
-        if self._is_warm:
+        if found is not None:
+            fit, fitting.optima = fitting.from_start(found, check_ties=False), optima
+            in_order = data.highest_label >= 0 or not _interchangeable(mixture)
+        elif self._is_warm:
             before = getattr(self, "lower_bound_", -np.inf) * data.n_rows - data.constant
             fit = fitting.from_start(mixture.placeholder(make_plan(size)), before)
         elif not isinstance(self.init_params, str):

@@ -68,6 +68,11 @@ class Family(ABC):
     def view(self, params: Array, name: str) -> Array:
         return params[..., self.slices[name]].reshape(params.shape[:-1] + self.fields[name])
 
+    @property
+    def n_continuous(self) -> int:
+        """The number of columns that have a covariance structure."""
+        return self.fields.get("covariances", (0,))[0]
+
     def free_values(self, name: str, size: int) -> int:
         """How many free numbers the field has in a model of `size` components."""
         return size * math.prod(self.fields[name])

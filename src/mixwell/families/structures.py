@@ -54,10 +54,6 @@ class Structure:
         """Whether any linear map of the columns gives the same fit."""
         return self.name in ("EEE", "VEE", "EVV", "VVV")
 
-    @property
-    def unit_free(self) -> bool:
-        return self.affine or (self.diagonal and self.name[1] != "I")
-
     def n_parameters(self, size: int, n_columns: int) -> int:
         copies = {"I": 0, "E": 1, "V": size}
         values = (1, n_columns - 1, n_columns * (n_columns - 1) // 2)
@@ -69,11 +65,9 @@ class Structure:
         needed = math.inf if orientation else 8 if shape else 6 if volume else 2
         return int(min(needed, 2 * (n_columns + 1)))
 
-    def simplest(self, size: int, n_columns: int) -> "Structure":
-        """The first structure that is the same model at this size."""
-        if n_columns == 1:
-            return Structure("EII" if size == 1 else self.name[0] + "II")
-        return Structure(self.name.replace("V", "E")) if size == 1 else self
+    def simplest(self, n_columns: int) -> "Structure":
+        """The first structure that is the same model: one column has no shape or orientation."""
+        return Structure(self.name[0] + "II") if n_columns == 1 else self
 
     def impose(self, params: Array, mass: Array, previous: Array, plan: Array, n: int) -> None:
         """Replace the scatter matrices, which follow the n means, with the best covariances."""

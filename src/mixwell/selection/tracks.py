@@ -1,0 +1,135 @@
+"""Candidates that differ only in their size, and so are searched and run as one batch."""
+
+from dataclasses import replace
+from functools import partial
+
+import numpy as np
+
+from mixwell._types import Array
+from mixwell.engine.batch import ALL_ROWS, Batch, make_plan
+from mixwell.engine.loop import run
+from mixwell.engine.passes import Pass
+from mixwell.engine.search import Effort, Pool, Search, flaws_of
+from mixwell.engine.stopping import Rule, Status
+from mixwell.estimators.notes import passed_over
+from mixwell.estimators.separation import Separation
+from mixwell.selection.candidates import Candidate
+
+GLANCE = Effort(starts=6, survivors=1, steps=15)
+
+Partitions = dict[int, list[Array]]  # by the number of components
+
+
+class Track:
+    pool: Pool
+
+    def __init__(self, candidates: list[Candidate], rng: np.random.Generator) -> None:
+        first = candidates[0]
+        self.candidates, self.data, self.mixture = candidates, first.data, first.mixture
+        self.rule, plan = first.estimator._rule, make_plan([c.size for c in candidates])
+        self.search = Search(self.mixture, self.data.sample, plan, self.rule, GLANCE, rng)
+
+    @property
+    def view(self) -> tuple[int, bytes]:
+        """Equal for tracks that see the rows alike, and so would make the same starts."""
+        points = self.mixture.family.coordinates(self.data.sample.values[:4], 0)
+        return id(self.data), np.asarray(points.sum(axis=0)).tobytes()
+
+    def own_starts(self) -> Partitions:
+        found: Partitions = {}
+        for problem, labels in self.search.default_starts():
+            found.setdefault(self.candidates[problem].size, []).append(labels)
+        return found
+
+    def _entries(self, starts: Partitions, chosen: list[Candidate]) -> list[tuple[int, Array]]:
+        places = (self.candidates.index(candidate) for candidate in chosen)
+        return [(p, labels) for p in places for labels in starts[self.candidates[p].size]]
+
+    def glance(self, starts: Partitions) -> None:
+        """A short race of a few starts for every size."""
+        pool = self.search.enter(self._entries(starts, self.candidates))
+        self._keep(self.search.race(pool, GLANCE.survivors, self.search.race_rows()))
+
+    def borrow(self, starts: Partitions, chosen: list[Candidate]) -> None:
+        """Try what other tracks have found."""
+        pool = self.search.enter(self._entries(starts, chosen), counted=False)
+        self._keep(self.pool + self.search.race(pool, GLANCE.survivors))
+
+    def deepen(self, chosen: list[Candidate]) -> None:
+        """The search of a default fit."""
+        problems = np.array([self.candidates.index(candidate) for candidate in chosen])
+        search = self.search
+        effort = Effort.for_fit(
+            self.mixture.family,
+            search.rows,
+            max(c.size for c in chosen),
+            chosen[0].estimator.n_init,
+        )
+        search.effort = replace(effort, patience=1)
+        raced = search.race(
+            search.enter(search.default_starts(problems)), effort.survivors, search.race_rows()
+        )
+        pool = search.improve(self.pool + raced, problems)
+        search.effort = GLANCE
+        finished = search.finish(pool.take(np.isin(pool.owner, problems)), effort.finalists)
+        self._keep(pool)
+        self._note(finished)
+        for problem in problems:
+            self.candidates[problem].optima = finished.take(finished.owner == problem)
+
+    def _keep(self, pool: Pool) -> None:
+        self.pool = pool.best(ALL_ROWS, 0.03)
+        leaders = self.pool.take(self.pool.leaders())
+        self._note(leaders.take(np.array([c.optima is None for c in self.candidates])))
+
+    def _note(self, pool: Pool) -> None:
+        """Give candidates their best models, with the likelihood to expect on all rows."""
+        scale = self.data.n_rows / self.data.sample.row_weights.sum()
+        for i in pool.leaders():
+            candidate = self.candidates[pool.owner[i]]
+            # Overfitting earns half the number of parameters on a sample, and costs as much beyond.
+            expected = scale * pool.log_likelihood[i] - (scale - 1) * candidate.n_parameters
+            candidate.log_likelihood = float(expected) + self.data.constant
+            candidate.batch, candidate.passed_over = (
+                pool.batch.single(i),
+                passed_over(pool.flaws[i]),
+            )
+
+    def partition(self, candidate: Candidate) -> Array:
+        assert candidate.batch is not None
+        best = Pass.of(self.mixture, candidate.batch).evaluate(self.data.sample, "best").best
+        return np.minimum(best, candidate.size - 1)
+
+    def climb(self, chosen: list[Candidate], steps: int) -> list[Candidate]:
+        """Up to `steps` iterations on all rows, without the prior. Returns those that can go on."""
+        batch = Batch.join([c.batch for c in chosen if c.batch is not None])
+        rule = Rule(min(steps, self.rule.max_iter), 2e-3, None, self.rule.accelerate)
+        outcome = run(self.mixture, self.data.source, batch, rule)
+        failed = outcome.status == Status.FAILED
+        outcome.batch.params[failed] = batch.params[failed]
+        flaws = flaws_of(self.mixture, outcome.batch, outcome.mass)
+        for i, candidate in enumerate(chosen):
+            if failed[i]:
+                candidate.batch, candidate.log_likelihood = None, np.nan
+                candidate.passed_over = "its likelihood is not finite"
+                continue
+            candidate.log_likelihood = float(outcome.log_likelihood[i]) + self.data.constant
+            candidate.batch, candidate.mass = (
+                outcome.batch.single(i),
+                outcome.mass[i, : candidate.size],
+            )
+            candidate.passed_over = passed_over(flaws[i])
+        return [
+            c
+            for c, status in zip(chosen, outcome.status, strict=True)
+            if status == Status.OUT_OF_STEPS
+        ]
+
+    def measure_separation(self, chosen: list[Candidate], on_all_rows: bool = False) -> None:
+        for candidate in chosen:
+            if candidate.batch is not None:
+                measure = partial(Separation.of, Pass.of(self.mixture, candidate.batch))
+                found = (
+                    self.data.source.total(measure) if on_all_rows else measure(self.data.sample)
+                )
+                candidate.separation = found.scaled_to(self.data.n_rows)
