@@ -30,6 +30,13 @@ class Rows:
     def __len__(self) -> int:
         return int(self.values.shape[0])
 
+    def __sizeof__(self) -> int:
+        """What a cluster's scheduler weighs when it places or spills a block."""
+        values = self.values
+        stored = (values.data, values.indices) if is_sparse(values) else (values,)
+        arrays = (*stored, self.weights, self.labels, self.background)
+        return sum(getattr(array, "nbytes", 0) for array in arrays)
+
     @property
     def row_weights(self) -> Array:
         return self.weights[0] if len(self.weights) else np.ones(len(self))
@@ -56,6 +63,11 @@ def is_sparse(values: Any) -> bool:
 
 def is_on_host(values: Any) -> bool:
     return isinstance(values, np.ndarray) or is_sparse(values)
+
+
+def is_device_array(X: Any) -> bool:
+    """Whether the user's X is an array of PyTorch, CuPy or another array-API library."""
+    return hasattr(X, "__dlpack_device__") and hasattr(X, "device") and not is_on_host(X)
 
 
 def namespace(values: Any) -> Any:

@@ -50,6 +50,10 @@ def using(n_threads: int) -> Iterator[None]:
         _allowed.reset(token)
 
 
+def allowed() -> int:
+    return _allowed.get()
+
+
 def quiet_blas() -> Any:
     """Hold BLAS to one thread: its idle threads spin, and its sums depend on their number."""
     return _libraries().limit(limits=1)

@@ -79,7 +79,7 @@ class Reader:
         values, ranges = self.encoded(chunk)
         n_rows = values.shape[0]
         lines = [
-            _checked_labels(given, name, n_rows, chunk.first_row)
+            checked_labels(given, name, n_rows, chunk.first_row)
             for name, given in (("labels", chunk.labels), ("init_params", chunk.partition))
             if given is not None
         ]
@@ -192,7 +192,7 @@ def row_weights(chunk: Chunk, n_rows: int) -> Array:
     return np.require(weights, requirements=["C", "W"])[None]
 
 
-def _checked_labels(given: Any, name: str, n_rows: int, first_row: int) -> Array:
+def checked_labels(given: Any, name: str, n_rows: int, first_row: int) -> Array:
     labels = np.nan_to_num(_per_row(given, name, n_rows), nan=-1)
     valid = (labels >= -1) & (labels < 2**31) & (labels == np.floor(labels))
     _require(valid, labels, name, first_row, "a label is a component's number, or -1 if unknown")

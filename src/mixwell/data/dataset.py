@@ -1,5 +1,6 @@
 """The rows to fit, with what the first pass over them found, and a sample for the search."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import NamedTuple
@@ -49,6 +50,7 @@ class Dataset:
     highest_label: int
     surveyed: bool
     constant: float = 0.0
+    notes: Sequence[str] = ()  # of the source
 
     @property
     def whole(self) -> bool:
@@ -82,6 +84,7 @@ class Dataset:
             total,
             max(labels),
             surveyed,
+            notes=chunks.notes,
         )
 
     def finished(self, reader: Reader) -> "Dataset":

@@ -11,11 +11,14 @@ from sklearn.exceptions import NotFittedError
 
 from mixwell._types import Array
 from mixwell.compute import threads
+from mixwell.compute.rows import beside, is_device_array, namespace
+from mixwell.data.encoding import Encoding
 from mixwell.data.filling import filled
 from mixwell.estimators import criteria
 from mixwell.estimators.model import Model
 from mixwell.estimators.settings import check_number
-from mixwell.sources.opening import open_source
+from mixwell.sources.base import Source
+from mixwell.sources.opening import is_path, open_source
 
 _FEW_CELLS = 2000  # for which asking how many threads there are would take longer than the work
 
@@ -33,6 +36,12 @@ def generator(random_state: Any) -> np.random.Generator:
     return np.random.default_rng(random_state)
 
 
+def _text_names(encoding: Encoding) -> list[str]:
+    """The columns whose levels are text, even if all that one file has look like numbers."""
+    places = [j for j, own in encoding.levels.items() if any(isinstance(v, str) for v in own)]
+    return [encoding.names[j] for j in places] if encoding.names else []
+
+
 class FittedMixture(DensityMixin, BaseEstimator):
     weights_: Array
     n_jobs: int | None
@@ -48,14 +57,33 @@ class FittedMixture(DensityMixin, BaseEstimator):
             return contextlib.nullcontext()
         return threads.using(threads.resolve(self.n_jobs))
 
-    def _by_row(self, function: Callable[[Any], Array], X: Any) -> Any:
+    def _open(self, X: Any, **per_row: Any) -> Source:
+        """The rows to apply the fitted model to. Of a file, only its own columns are read."""
+        if not is_path(X):
+            return open_source(X, **per_row)
+        encoding = self._model.encoding
+        return open_source(X, columns=encoding.names, as_text=_text_names(encoding), **per_row)
+
+    def _open_to_fit(self, X: Any, **per_row: Any) -> Source:
+        """The rows to fit afresh. Of a file, the columns that the command would choose."""
+        if not is_path(X):
+            return open_source(X, **per_row)
+        from mixwell.estimators.registry import ESTIMATORS
+
+        names = (name for name, known in ESTIMATORS.items() if isinstance(self, known))
+        return open_source(X, family=next(names, None), **per_row)
+
+    def _by_row(self, function: Callable[[Any], Array], X: Any, **per_row: Any) -> Any:
         with self._threads(X):
-            return open_source(X).gather(function)
+            found = self._open(X, **per_row).gather(function)
+        return beside(X, found) if is_device_array(X) and isinstance(found, np.ndarray) else found
 
     def _like_input(self, values: Any, X: Any) -> Any:
-        single = getattr(X, "dtype", None) == np.float32 == self.weights_.dtype
+        xp = namespace(X) if is_device_array(X) else np
+        if self.weights_.dtype != np.float32 or getattr(X, "dtype", None) != xp.float32:
+            return values
         with np.errstate(over="ignore"):
-            return values.astype(np.float32) if single else values
+            return values.astype(np.float32) if xp is np else xp.astype(values, xp.float32)
 
     def predict(self, X: Any) -> Any:
         """Each row's most probable component, or -1 for noise."""
@@ -71,12 +99,12 @@ class FittedMixture(DensityMixin, BaseEstimator):
 
     def _likelihood(self, X: Any, sample_weight: Any, survey_weight: Any) -> tuple[float, float]:
         """The total log-likelihood and the sample size."""
-        source = open_source(X, sample_weight=sample_weight, survey_weight=survey_weight)
+        source = self._open(X, sample_weight=sample_weight, survey_weight=survey_weight)
         with self._threads(X):
-            total, weight, count = source.total(self._model.score_totals).tolist()
+            total, weight, size = source.total(self._model.score_totals).tolist()
         if not weight:
             raise ValueError("X has no rows (0 samples), or the weights of all its rows are zero.")
-        return (total, weight) if survey_weight is None else (total * count / weight, count)
+        return total * (size / weight), size
 
     def score(
         self, X: Any, y: Any = None, sample_weight: Any = None, survey_weight: Any = None
@@ -101,8 +129,8 @@ class FittedMixture(DensityMixin, BaseEstimator):
 
     def icl(self, X: Any, sample_weight: Any = None, survey_weight: Any = None) -> float:
         """BIC with a penalty for rows whose component is in doubt. Lower is better."""
-        total, n_rows = self._likelihood(X, sample_weight, survey_weight)
-        source = open_source(X, sample_weight=sample_weight, survey_weight=survey_weight)
+        source = self._open(X, sample_weight=sample_weight, survey_weight=survey_weight)
+        total, n_rows = self._likelihood(source, None, None)
         with self._threads(X):
             doubt = source.total(self._model.separation).scaled_to(n_rows).doubt
         return criteria.bic(total, self._n_parameters(), n_rows) + 2 * float(doubt)
@@ -123,4 +151,6 @@ class FittedMixture(DensityMixin, BaseEstimator):
     def impute(self, X: Any) -> Any:
         """A copy of X whose gaps hold their conditional mean, or their most probable level."""
         model = self._model
+        if is_path(X):
+            X = open_source(X, as_text=_text_names(model.encoding))  # with its other columns too
         return self._by_row(partial(filled, model.encoding, model.imputed), X)

@@ -1,6 +1,6 @@
 """A fitted mixture, applied to one chunk of rows."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
@@ -8,7 +8,7 @@ import numpy as np
 
 from mixwell._types import Array
 from mixwell.compute.rows import Rows, is_sparse, to_host
-from mixwell.data.blocks import Reader, gap_order, row_weights
+from mixwell.data.blocks import Reader, checked_labels, gap_order, row_weights
 from mixwell.data.encoding import Encoding
 from mixwell.engine.batch import Batch, Mixture
 from mixwell.engine.passes import Pass
@@ -60,6 +60,13 @@ class Model:
             best[best == self.size] = -1
         return best
 
+    def known_or_best(self, chunk: Chunk) -> Array:
+        best = self.components(chunk)
+        if chunk.labels is None:
+            return best
+        labels = checked_labels(chunk.labels, "labels", len(best), chunk.first_row)
+        return np.where(labels >= 0, labels, best)
+
     def probabilities(self, chunk: Chunk) -> Array:
         return self._output(self.rows(chunk)[0], "posterior")
 
@@ -71,15 +78,17 @@ class Model:
         return scores
 
     def score_totals(self, chunk: Chunk) -> Array:
-        """The weighted log-likelihood, the total weight, and the number of rows that have any."""
+        """The weighted log-likelihood, the total weight, and the sample size that criteria use."""
         scores = self.scores(chunk)
         weights = row_weights(chunk, len(scores))
         if not len(weights):
             return np.array([scores.sum(), len(scores), len(scores)])
-        return np.array([weights[0] @ scores, weights.sum(), np.count_nonzero(weights)])
+        size = weights.sum() if chunk.survey_weight is None else np.count_nonzero(weights)
+        return np.array([weights[0] @ scores, weights.sum(), size])
 
     def separation(self, chunk: Chunk) -> Separation:
-        return Separation.of(self.step, self.reader.family_rows(self.reader.block(chunk)))
+        block = self.reader.block(replace(chunk, labels=None))
+        return Separation.of(self.step, self.reader.family_rows(block))
 
     def imputed(self, chunk: Chunk) -> Array | None:
         """The rows, in the user's units, with a best guess in each gap; None if they have none."""

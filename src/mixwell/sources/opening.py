@@ -1,12 +1,51 @@
 """The source that suits what the user passed as X."""
 
+import os
+from collections.abc import Collection, Sequence
 from typing import Any
 
+from mixwell.sources import base
 from mixwell.sources.base import Chunk, InMemory, Source
+from mixwell.sources.mapped import Mapped, map_behind
 
 
-def open_source(X: Any, **per_row: Any) -> Source:
-    """A source of `Chunk`s. `per_row` holds the other fields of a chunk, for all rows."""
+def is_path(X: Any) -> bool:
+    return isinstance(X, str | os.PathLike)
+
+
+def is_dask(X: Any) -> bool:
+    return hasattr(type(X), "__dask_graph__") and hasattr(X, "to_delayed")
+
+
+def open_source(
+    X: Any,
+    *,
+    family: str | None = None,
+    columns: Sequence[str] | None = None,
+    as_text: Collection[str] = (),
+    **per_row: Any,
+) -> Source:
+    """A source of `Chunk`s. `per_row` holds the other fields of a chunk, for all rows.
+
+    Of files, it reads the columns that suit `family`, or the named `columns`, or all.
+    """
+    per_row = {key: given for key, given in per_row.items() if given is not None}
     if isinstance(X, Source):
-        return X
-    return InMemory(Chunk(X, **per_row))
+        return X.with_per_row(**per_row) if per_row else X
+    if is_path(X):
+        from mixwell.sources.files import Files
+
+        if family:
+            return Files.for_family(X, family, **per_row)
+        return Files.for_model(X, columns, as_text, **per_row)
+    if is_dask(X):
+        from mixwell.sources.dask import from_collection
+
+        return from_collection(X, **per_row)
+    for key in (key for key, given in per_row.items() if is_dask(given)):
+        per_row[key] = per_row[key].compute()
+    if map_behind(X) is not None and X.size > base.BLOCK_CELLS:
+        return Mapped(X, **per_row)
+    if getattr(X, "is_cpu", False) and hasattr(X, "detach"):
+        X = X.detach().numpy()  # a tensor in main memory, which the compiled pass reads in place
+    return InMemory(Chunk.of(X, **per_row))

@@ -1,0 +1,201 @@
+"""Dask arrays and frames. Functions go to the blocks, and only their results come back."""
+
+import functools
+import math
+import operator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import accumulate, pairwise
+from typing import TYPE_CHECKING, Any
+
+import dask
+import dask.array as da
+import numpy as np
+
+from mixwell.compute import threads
+from mixwell.sources import base
+from mixwell.sources.base import Chunk, Derived, Source, check_lengths, cut, is_array, stacked
+from mixwell.sources.spill import Spill
+
+if TYPE_CHECKING:
+    from mixwell.sources.files import Files
+
+_LEAST_TASKS = 16  # small chunks are joined, but into no fewer than this, to share among workers
+_FAN_IN = 32  # results that one task, or the client, adds up
+_HEAD_ROWS = 1000
+
+
+def from_collection(X: Any, **per_row: Any) -> "Delayed":
+    """A per-row argument is a Dask or NumPy array, a series, or the name of a frame's column."""
+    arrays = {key: given for key, given in per_row.items() if is_array(given)}
+    if isinstance(X, da.Array):
+        if X.ndim not in (1, 2) or np.isnan(X.shape[1:]).any():
+            raise ValueError(f"X must be a table of rows and columns; got the shape {X.shape}.")
+        X = X.rechunk({1: -1}) if X.ndim == 2 else X
+        parts, lengths = list(X.to_delayed().ravel()), X.chunks[0]
+        like = np.empty((0, *X.shape[1:]), X.dtype)
+    elif hasattr(X, "map_partitions") and hasattr(X, "dtypes"):
+        parts, lengths, like = X.to_delayed(), [np.nan] * X.npartitions, X._meta
+    else:
+        raise TypeError(f"X can be a Dask array or frame, but not a Dask {type(X).__name__}.")
+    others = {key: given for key, given in per_row.items() if key not in arrays}
+    empty = Chunk.of(like, **others)
+    if arrays and np.isnan(lengths).any():
+        lengths = dask.compute(*map(dask.delayed(len), parts))
+    if np.isnan(lengths).any():
+        chunks = [dask.delayed(_chunk)([part], 0, others) for part in parts]
+        return Delayed(chunks, None, empty, [f"partition {i}" for i in range(len(parts))])
+    joinable = type(X._meta) is np.ndarray or not isinstance(X, da.Array)
+    spans = _spans(lengths, base.BLOCK_CELLS // max(math.prod(empty.table.shape[1:]), 1) * joinable)
+    lengths = [sum(lengths[span]) for span in spans]
+    pieces = {key: _pieces(key, given, lengths) for key, given in arrays.items()}
+    chunks = [
+        dask.delayed(_chunk)(parts[span], start, others | {k: own[i] for k, own in pieces.items()})
+        for i, (span, start) in enumerate(zip(spans, accumulate([0, *lengths]), strict=False))
+    ]
+    return Delayed(chunks, lengths, empty)
+
+
+def from_files(files: "Files") -> "Delayed":
+    """The workers read the files, which they must see under the same paths."""
+    parts = files.parts()
+    chunks = [dask.delayed(part.first, pure=False)() for part in parts]
+    source = Delayed(chunks, None, None, [part.table.name for part in parts])
+    source.notes = files.notes
+    return source
+
+
+def _spans(lengths: Sequence[int], enough: float) -> list[slice]:
+    """Runs of neighbouring chunks, each worth a task. They don't depend on the cluster."""
+    enough, cuts, held = max(min(enough, sum(lengths) / _LEAST_TASKS), 1), [0], 0
+    for place, length in enumerate(lengths):
+        if held >= enough and length:
+            cuts, held = [*cuts, place], 0
+        held += length
+    return [slice(*pair) for pair in pairwise([*cuts, len(lengths)])]
+
+
+def _pieces(key: str, given: Any, lengths: list[int]) -> list[Any]:
+    if hasattr(given, "to_dask_array"):
+        given = given.to_dask_array(lengths=True)
+    if not isinstance(given, da.Array):
+        check_lengths({key: given}, sum(lengths))
+        return np.split(np.asarray(given), np.cumsum(lengths)[:-1])
+    given = given.copy().compute_chunk_sizes() if np.isnan(given.shape).any() else given
+    check_lengths({key: given}, sum(lengths))
+    return list(given.rechunk((tuple(lengths), *given.shape[1:])).to_delayed().ravel())
+
+
+def _chunk(tables: list[Any], first_row: int, per_row: dict[str, Any]) -> Chunk:
+    return Chunk.of(stacked(tables), first_row, **per_row)
+
+
+def _head(chunk: Chunk) -> Chunk:
+    return Chunk(**cut(vars(chunk), 0, _HEAD_ROWS))
+
+
+class _Task:
+    """A function as a worker runs it. Dask would look inside a plain tuple or data class."""
+
+    def __init__(self, function: Callable[..., Any], place: str | None = None) -> None:
+        self.function, self.place = function, place
+
+    def __call__(self, *arguments: Any) -> Any:
+        try:
+            with np.errstate(all="ignore"), threads.using(1):
+                return self.function(*arguments)
+        except ValueError as error:
+            if self.place and hasattr(error, "row"):
+                error.add_note(f"Rows are counted from the start of {self.place}.")
+            raise
+
+
+class Delayed(Source):
+    """Chunks that are yet to be computed. `places` name them if their `lengths` are unknown.
+
+    `empty` is a chunk without rows, which shows what a function returns without computing any.
+    """
+
+    def __init__(
+        self,
+        chunks: list[Any],
+        lengths: list[int] | None,
+        empty: Chunk | None,
+        places: list[str] | None = None,
+    ) -> None:
+        self.chunks, self.lengths, self.empty = chunks, lengths, empty
+        self.places: Sequence[str | None] = places or [None] * len(chunks)
+
+    def _tasks(self, function: Callable[..., Any], *per_block: Sequence[Any]) -> list[Any]:
+        return [
+            dask.delayed(_Task(function, place), name=None, pure=False)(*arguments)
+            for place, *arguments in zip(self.places, self.chunks, *per_block, strict=False)
+        ]
+
+    def map(self, function: Callable[..., Any], *per_block: Sequence[Any]) -> Iterator[Any]:
+        return iter(_computed(self._tasks(function, *per_block)))
+
+    @functools.cached_property
+    def _first(self) -> Chunk:
+        return _computed([dask.delayed(_head)(self.chunks[0])])[0]
+
+    def first(self) -> Chunk:
+        return self._first
+
+    def convert(self, function: Callable[[Any], Any]) -> Source:
+        if client := _client():
+            return Held(client, client.compute(self._tasks(function)))
+        spill = Spill()  # without a cluster, Dask would keep every block in memory
+        spill.records = _computed(self._tasks(lambda chunk: spill.keep(function(chunk))))
+        return spill
+
+    def gather(self, function: Callable[[Any], Any]) -> Any:
+        like, tasks = function(self.empty or self.first()), self._tasks(function)
+        if hasattr(like, "iloc"):
+            import dask.dataframe as dd
+
+            return dd.from_delayed(tasks, meta=like.iloc[:0], verify_meta=False)
+        if not isinstance(like, np.ndarray):
+            return stacked(_computed(tasks))
+        lengths: Sequence[float] = self.lengths or [np.nan] * len(tasks)
+        return da.concatenate(
+            [
+                da.from_delayed(task, (length, *like.shape[1:]), like.dtype)
+                for task, length in zip(tasks, lengths, strict=True)
+            ]
+        )
+
+
+def _client() -> Any:
+    """The `distributed.Client` that Dask would use now, or None."""
+    return getattr(dask.base.get_scheduler(), "__self__", None)
+
+
+def _computed(tasks: list[Any]) -> list[Any]:
+    local = {"scheduler": "threads", "num_workers": threads.allowed()}
+    return list(dask.compute(*tasks, **({} if _client() else local)))
+
+
+class Held(Source):
+    """Blocks in the memory of a cluster, which computes a block again if its worker is lost."""
+
+    def __init__(self, client: Any, blocks: list[Any]) -> None:
+        self.client, self.blocks = client, blocks
+        self._submit = partial(client.map, pure=False, key="mixwell")
+
+    def map(self, function: Callable[..., Any], *per_block: Sequence[Any]) -> Iterator[Any]:
+        return iter(self.client.gather(self._submit(_Task(function), self.blocks, *per_block)))
+
+    def total(self, function: Callable[[Any], Any]) -> Any:
+        results = self._submit(_Task(function), self.blocks)
+        while len(results) > _FAN_IN:
+            groups = [results[i : i + _FAN_IN] for i in range(0, len(results), _FAN_IN)]
+            results = self._submit(_added, groups)
+        return _added(self.client.gather(results))
+
+    def convert(self, function: Callable[[Any], Any]) -> Derived:
+        return Derived(self, function)
+
+
+def _added(results: list[Any]) -> Any:
+    return functools.reduce(operator.add, results)
