@@ -1,0 +1,1 @@
+"""A fitted model for people: its summary, pictures, animation and report."""

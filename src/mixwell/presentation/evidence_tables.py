@@ -1,0 +1,133 @@
+"""The summary's tables of how the model was found, chosen and checked."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from mixwell.presentation.document import Section
+from mixwell.presentation.parameter_tables import omitted
+from mixwell.presentation.text import count, counted, number, percent, shortened, total
+from mixwell.presentation.truth import Comparison
+from mixwell.presentation.view import View, highest
+
+_MOST_CANDIDATES = 5
+_MOST_OPTIMA = 3
+_MOST_CLASSES = 30
+_SEARCHED_WHOLE = 5000  # rows; beyond, the search may have run on a sample
+
+
+def optima_section(estimator: Any, full: bool) -> Section:
+    """The optima that were more likely than the kept one, and lost all the same."""
+    optima = getattr(estimator, "optima_", None) or []
+    others = [
+        optimum
+        for optimum in optima
+        if not optimum["kept"] and (full or optimum["log_likelihood"] > estimator.log_likelihood_)
+    ]
+    others.sort(key=lambda optimum: -optimum["log_likelihood"])
+    shown = others if full else others[:_MOST_OPTIMA]
+    if not shown:
+        return Section()
+    caption = omitted(len(shown), len(others), "the most likely")
+    if getattr(estimator, "n_rows_", 0) > _SEARCHED_WHOLE:
+        caption += " With this many rows, these likelihoods are estimates from a sample."
+    rows = [[total(o["log_likelihood"]), count(o["n_starts"]), o["reason"]] for o in shown]
+    header = ["log-likelihood", "starts", "why"]
+    return Section("Optima passed over", header, rows, caption.strip(), (), 0, ends_in_prose=True)
+
+
+def candidate_name(candidate: dict[str, Any], with_family: bool) -> str:
+    parts = [candidate["family"] if with_family else None, candidate["covariance_type"]]
+    return " ".join(part for part in parts if part) or candidate["family"]
+
+
+def selection_section(selection: Any, full: bool) -> Section:
+    candidates, criterion = selection.table.to_dicts(), selection.criterion
+    sound = [row for row in candidates if not row["passed_over"]] or candidates
+    shown, name = sound if full else sound[:_MOST_CANDIDATES], criterion.upper()
+    with_family = len({row["family"] for row in candidates}) > 1
+    best = sound[0][criterion]
+    rows = [
+        [
+            candidate_name(row, with_family),
+            str(row["n_components"]),
+            total(row["log_likelihood"]),
+            total(row[criterion]),
+            f"+{total(row[criterion] - best)}" if place else "chosen",
+            f"{row['entropy']:.3f}",
+            count(row["smallest"]),
+        ]
+        for place, row in enumerate(shown)
+    ]
+    header = ["model", "components", "log-likelihood", name, "difference", "entropy", "smallest"]
+    caption = f"Lower {name} is better. Smallest is the number of rows in the smallest component."
+    remarks = list(selection.notes)
+    if lost := [row for row in candidates if row["passed_over"] and row not in sound]:
+        first = min(lost, key=lambda row: np.inf if row[criterion] is None else row[criterion])
+        remarks.append(
+            f"Passed over: {counted(len(lost), 'candidate')}, such as "
+            f"{candidate_name(first, with_family)} with "
+            f"{counted(first['n_components'], 'component')} ({first['passed_over'].rstrip('.')})."
+        )
+    heading = f"Chosen by {name} from {counted(len(candidates), 'candidate')}"
+    return Section(heading, header, rows, caption, remarks)
+
+
+def ratio_test_section(test: Any, size: int) -> Section:
+    verdict = "evidence" if test.p_value <= 0.05 else "no evidence"
+    finding = (
+        f"Statistic {total(test.statistic)}, p-value {test.p_value:.3g} from "
+        f"{count(test.n_resamples)} resamples: at the 5% level there is {verdict} for more than "
+        f"{counted(size, 'component')}."
+    )
+    heading = f"Likelihood-ratio test of {size} against {size + 1} components"
+    return Section(heading, remarks=[finding, *test.notes])
+
+
+def truth_section(comparison: Comparison, full: bool) -> Section:
+    table, matching = comparison.table, comparison.matching
+    names = ["noise" if k < 0 else str(k) for k in comparison.components]
+    order = np.argsort(np.array(comparison.components) < 0, kind="stable")
+    places = highest(table.sum(axis=1), None if full else _MOST_CLASSES)
+    rows = [
+        [
+            shortened(comparison.classes[i]),
+            *map(count, table[i, order]),
+            names[matching[i]] if i in matching else "-",
+        ]
+        for i in places
+    ]
+    remarks = [
+        f"Accuracy {percent(comparison.accuracy)} ({count(comparison.n_correct)} of "
+        f"{counted(table.sum(), 'row')}) under the best matching; "
+        f"adjusted Rand index {comparison.ari:z.3f}."
+    ]
+    if comparison.n_unknown:
+        remarks.append(f"Not compared: {counted(comparison.n_unknown, 'row')} of unknown class.")
+    header = ["class \\ component", *(names[j] for j in order), "matched to"]
+    caption = omitted(len(places), len(table), "the largest classes")
+    return Section("Against the known classes", header, rows, caption, remarks)
+
+
+def trace_section(estimator: Any, steps: Sequence[Any] | bool) -> Section:
+    """By iteration: the likelihood, and from snapshots also the shares and the first column."""
+    header = ["iteration", "log-likelihood"]
+    if isinstance(steps, bool):
+        history = getattr(estimator, "history_", ())
+        rows = [[str(i + 1), f"{value:.4f}"] for i, value in enumerate(history)]
+        return Section("Trace", header, rows) if rows else Section()
+    rows = [[str(step.n_iter_), f"{step.log_likelihood_:.4f}"] for step in steps]
+    last = View(estimator)
+    shapes, measures = last.shapes, ["share"]
+    if shapes:
+        measures += ["mean", "scale" if shapes.heavy else "sd"]
+    header += [f"{measure} {k}" for k in range(last.size) for measure in measures]
+    for row, view in zip(rows, map(View, steps), strict=True):
+        for k in range(view.size):
+            row.append(f"{view.weights[k]:.3f}")
+            if view.shapes and shapes:
+                values = view.shapes.means[k, 0], view.shapes.deviations[k, 0]
+                row += [number(value, np.median(shapes.deviations[:, 0])) for value in values]
+    caption = f"Means and spreads are of {last.names[shapes.columns[0]]}." if shapes else ""
+    return Section("Trace", header, rows, caption)

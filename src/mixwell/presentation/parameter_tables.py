@@ -1,0 +1,179 @@
+"""The summary's tables of parameters, and of their uncertainty."""
+
+from collections.abc import Iterator
+from typing import Any
+
+import numpy as np
+
+from mixwell._types import Array
+from mixwell.presentation.document import Section
+from mixwell.presentation.text import count, number
+from mixwell.presentation.view import Field, Shapes, View, highest
+
+_MOST_LABELS = 40
+_MOST_LEVELS = 100
+_MOST_PAIRS = 10
+_MOST_CHARACTERISTIC = 10
+_MOST_INTERVALS = 150
+_SIDE_BY_SIDE = 6  # components; more of them read better as rows
+
+
+def omitted(shown: int, n: int, what: str) -> str:
+    return f"Showing {shown:,} of {n:,}: {what}. full=True shows all." if shown < n else ""
+
+
+def _by_component(view: View, heading: str, rows: list[list[str]], caption: str = "") -> Section:
+    header = ["component", *view.component_names[: view.size]]
+    section = Section(heading, header, rows, caption.strip())
+    return section.transposed("component") if view.size > max(_SIDE_BY_SIDE, len(rows)) else section
+
+
+def parameter_sections(view: View, full: bool) -> Iterator[Section]:
+    if view.shapes:
+        yield _locations(view, view.shapes, full)
+        if view.shapes.covariances.ndim == 3:
+            yield _correlations(view, view.shapes, full)
+    for field in view.fields:
+        if field.columns or len(field.labels) > 1:  # a single number goes with the shares
+            yield _values(view, field, full)
+
+
+def _locations(view: View, shapes: Shapes, full: bool) -> Section:
+    places, rows, constant = view.telling_columns(None if full else _MOST_LABELS), [], view.constant
+    for j in places:
+        means, deviations = shapes.means[:, j], shapes.deviations[:, j]
+        scale = float(np.median(deviations))
+        cells = [
+            f"{mean:.10g} (constant)"
+            if shapes.columns[j] in constant
+            else f"{number(mean, scale)} ({number(deviation, min(scale, 10 * deviation))})"
+            for mean, deviation in zip(means, deviations, strict=True)
+        ]
+        rows.append([view.names[shapes.columns[j]], *cells])
+    heading = "Means (scales)" if shapes.heavy else "Means (standard deviations)"
+    caption = omitted(len(places), len(shapes.columns), "the columns whose means differ most")
+    if view.encoding.transforms:
+        caption += " The parameters of a transformed column are on the transformed scale."
+    return _by_component(view, heading, rows, caption)
+
+
+def _correlations(view: View, shapes: Shapes, full: bool) -> Section:
+    varying = np.flatnonzero(~np.isin(shapes.columns, list(view.constant)))
+    first, second = (varying[places] for places in np.triu_indices(len(varying), 1))
+    values = shapes.covariances[:, first, second]
+    values = values / shapes.deviations[:, first] / shapes.deviations[:, second]
+    pairs = highest(view.average(np.abs(values)), None if full else _MOST_PAIRS)
+    names = [view.names[j] for j in shapes.columns]
+    rows = [
+        [f"{names[first[i]]}, {names[second[i]]}", *(f"{v:z.2f}" for v in values[:, i])]
+        for i in pairs
+    ]
+    caption = omitted(len(pairs), len(first), "the strongest")
+    return _by_component(view, "Correlations", rows, caption) if rows else Section()
+
+
+def _cells(values: Array, least_scale: float = 0.0) -> list[str]:
+    """The same decimals for all, except that a value far below the others keeps a digit."""
+    scale = max(float(np.abs(values).max()), least_scale)
+    return [number(v, scale / 10 if 0 < abs(v) < scale / 100 else scale) for v in values]
+
+
+def _values(view: View, field: Field, full: bool) -> Section:
+    heading, n = field.name.replace("_", " ").capitalize(), len(field.labels)
+    has_levels = len(set(field.columns)) < len(field.columns)
+    most = None if full else _MOST_LEVELS if has_levels else _MOST_LABELS
+    if most and n > most and not has_levels and (field.values >= 0).all():
+        rows = [
+            [str(k), ", ".join(f"{field.labels[i]} ({number(field.values[k, i])})" for i in own)]
+            for k, own in enumerate(view.characteristic(field, _MOST_CHARACTERISTIC))
+        ]
+        caption = omitted(_MOST_CHARACTERISTIC, n, "those that most set each component apart")
+        return Section(heading, ["component", "columns"], rows, caption, ends_in_prose=True)
+    places = view.telling_labels(field, most)
+    rows = [
+        [
+            field.labels[i],
+            *((f"{v:.3f}" for v in values) if has_levels else _cells(values)),
+        ]
+        for i, values in zip(places, field.values[:, places].T, strict=True)
+    ]
+    return _by_component(view, heading, rows, omitted(len(places), n, "those that differ most"))
+
+
+def cut_section(view: View, bootstrap: Any) -> Section:
+    cuts, sides = view.cuts()
+    if not len(cuts):
+        return Section()
+    assert view.shapes
+    scale = 0.0 if view.encoding.transforms else float(np.median(view.shapes.deviations))
+    header, names = (
+        [view.plain_names[0], "component below", "component above"],
+        view.component_names,
+    )
+    rows = [
+        [number(cut, scale, 4), names[sides[i]], names[sides[i + 1]]] for i, cut in enumerate(cuts)
+    ]
+    if bootstrap is not None and len(bootstrap.standard_errors.get("cut_points", ())) == len(cuts):
+        header += ["standard error", "95% interval"]
+        bounds = bootstrap.intervals(0.95)["cut_points"]
+        for row, *own in zip(rows, bootstrap.standard_errors["cut_points"], *bounds, strict=True):
+            row += _uncertain(0.0, *own)[1:]
+    return Section("Cut points", header, rows, "Where the predicted component changes.", n_labels=0)
+
+
+def _uncertain(estimate: float, error: float, low: float, high: float) -> list[str]:
+    # A parameter that rests on a bound has an error that is only rounding.
+    scale = max(error, 1e-14 * abs(estimate))
+    cells = [number(value, scale, 2 if error else 3) for value in (estimate, error, low, high)]
+    return [*cells[:2], f"{cells[2]} to {cells[3]}"]
+
+
+def _bootstrapped(view: View, full: bool) -> Iterator[tuple[str, list[str], Array, Any]]:
+    """Each parameter's name, labels and values, and how to lay out others like them."""
+    yield "weights", ["share"], view.weights[:, None], lambda v: np.reshape(v, (-1, 1))
+    if shapes := view.shapes:
+        names, n = [view.names[j] for j in shapes.columns], len(shapes.columns)
+        places = view.telling_columns(None if full else _MOST_LABELS)
+        means = [f"mean of {names[j]}" for j in places]
+        yield "means", means, shapes.means[:, places], lambda v: v[:, places]
+        with_pairs = shapes.covariances.ndim == 3 and (full or n <= 4)
+        pairs = [(j, j) for j in places]
+        pairs += [(i, j) for i in places for j in places if i < j] if with_pairs else []
+        first, second = np.array(pairs).T
+        own, joint = ("squared scale", "co-scale") if shapes.heavy else ("variance", "covariance")
+        labels = [
+            f"{own} of {names[i]}" if i == j else f"{joint} of {names[i]}, {names[j]}"
+            for i, j in pairs
+        ]
+
+        def picked(stored: Array) -> Array:
+            return stored[:, first, second] if stored.ndim == 3 else stored[:, first]
+
+        def laid_out(shown: Array) -> Array:
+            return picked(shapes.layout.stored(shown, view.size, n))
+
+        yield "covariances", labels, picked(shapes.covariances), laid_out
+    for field in view.fields:
+        at = view.telling_labels(field, None if full else _MOST_LEVELS)
+        labels = [f"{field.name}: " * bool(field.columns) + field.labels[i] for i in at]
+        yield field.name, labels, field.values[:, at], lambda v, f=field, at=at: f.flat(v)[:, at]
+
+
+def bootstrap_section(view: View, bootstrap: Any, full: bool) -> Section:
+    errors, intervals, rows = bootstrap.standard_errors, bootstrap.intervals(0.95), []
+    for name, labels, values, laid_out in _bootstrapped(view, full):
+        if name in errors:
+            others = [laid_out(given) for given in (errors[name], *intervals[name])]
+            rows += [
+                [label, str(k), *_uncertain(values[k, i], *(other[k, i] for other in others))]
+                for i, label in enumerate(labels)
+                for k in range(view.size)
+            ]
+    shown = rows if full else rows[:_MOST_INTERVALS]
+    return Section(
+        f"Uncertainty, from {count(bootstrap.n_resamples)} bootstrap resamples",
+        ["parameter", "component", "estimate", "standard error", "95% interval"],
+        shown,
+        omitted(len(shown), len(rows), "the first"),
+        bootstrap.notes,
+    )

@@ -1,0 +1,82 @@
+"""How well components agree with classes that are known."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+from scipy.optimize import linear_sum_assignment
+
+from mixwell._types import Array
+from mixwell.data import tables
+from mixwell.data.blocks import row_weights
+from mixwell.data.encoding import sorted_levels
+from mixwell.sources.base import Chunk
+
+
+@dataclass(frozen=True)
+class Comparison:
+    """`table` has the weight of the rows of each of `classes` in each of `components`."""
+
+    classes: list[Any]
+    components: list[int]  # -1 is noise
+    table: Array
+    n_unknown: int  # rows without a class, which count nowhere
+
+    @property
+    def matching(self) -> dict[int, int]:
+        """For each row of the table, its own column, such that most weight agrees."""
+        rows, columns = linear_sum_assignment(self.table, maximize=True)
+        return dict(zip(rows.tolist(), columns.tolist(), strict=True))
+
+    @property
+    def n_correct(self) -> float:
+        return float(sum(self.table[cell] for cell in self.matching.items()))
+
+    @property
+    def accuracy(self) -> float:
+        return self.n_correct / float(self.table.sum())
+
+    @property
+    def ari(self) -> float:
+        """The adjusted Rand index: 1 for the same partition, and about 0 for an unrelated one."""
+        both, classes, components, every = (
+            float(np.sum(sizes * (sizes - 1)))
+            for sizes in (self.table, self.table.sum(1), self.table.sum(0), self.table.sum())
+        )
+        chance = classes * components / every if every else 0.0
+        room = (classes + components) / 2 - chance
+        return (both - chance) / room if abs(room) > 1e-12 * every else 1.0
+
+
+def compare(
+    components: Any, truth: Any, weights: Any = None, survey_weight: Any = None
+) -> Comparison:
+    """Compare what `predict` gave with each row's known class, which is None or NaN if unknown.
+
+    `weights` say how often each row occurs, and `survey_weight` is relative, as in `fit`.
+    """
+    components, known = np.asarray(components), tables.as_table(truth)
+    if tuple(known.shape) != (len(components), 1):
+        raise ValueError(
+            f"truth must have one class for each of the {len(components)} rows; "
+            f"got the shape {np.shape(truth)}."
+        )
+    codes, distinct = tables.factorise(known, 0)
+    names = [None if tables.is_gap(cell) else sorted_levels({cell})[0] for cell in distinct]
+    classes = sorted_levels(set(names) - {None})
+    places = {name: place for place, name in enumerate(classes)}
+    codes = np.array([places.get(name, -1) for name in names], np.intp)[codes]
+    given = row_weights(Chunk(None, 0, weights, survey_weight), len(codes))
+    mass = given[0] if len(given) else np.ones(len(codes))
+    used = (codes >= 0) & (mass > 0)
+    if not used.any():
+        raise ValueError("truth has no class for any row that counts.")
+    mass = mass[used]
+    # The Rand index counts pairs of rows, which weights that sum to less than the rows can't do.
+    if survey_weight is not None or mass.mean() < 1:
+        mass = mass / mass.mean()
+    found, columns = np.unique(components[used], return_inverse=True)
+    table = np.bincount(codes[used] * len(found) + columns, mass, len(classes) * len(found))
+    return Comparison(
+        classes, found.tolist(), table.reshape(len(classes), -1), int(np.sum(codes < 0))
+    )
