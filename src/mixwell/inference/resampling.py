@@ -1,0 +1,163 @@
+"""The nonparametric bootstrap: the fit repeated on resampled rows, as batches of one EM run."""
+
+import warnings
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+from numbers import Real
+from typing import Any
+
+import numpy as np
+
+from mixwell._types import Array
+from mixwell.engine.batch import Batch, make_plan
+from mixwell.engine.loop import run
+from mixwell.engine.search import flaws_of
+from mixwell.engine.stopping import Rule, Status
+from mixwell.estimators.base import BaseMixture
+from mixwell.estimators.distribution import Distribution
+from mixwell.estimators.fitted import generator
+from mixwell.estimators.model import Model
+from mixwell.families.flaws import Flaw
+from mixwell.inference.matching import in_order_of, matched_cuts
+from mixwell.inference.refit import Progress, Refit, check_arguments, refit
+from mixwell.inference.weights import Resampler
+
+# A gain of 0.002 is 0.06 standard errors, and the stopping rule errs on the safe side. The user's
+# `tol` would stop a run that starts so near its end at once, and make the errors too small.
+_RULE = Rule(max_iter=2000, remaining=2e-3)
+_MOST_VALUES = 1 << 20  # of the parameters in one batch
+
+
+@dataclass(frozen=True)
+class Bootstrap:
+    """Each parameter's estimate, and its values in the resamples, along a leading axis.
+
+    The names are those of the attributes without the underscore, and "cut_points" for one column.
+    """
+
+    estimates: dict[str, Any] = field(repr=False)
+    samples: dict[str, Any] = field(repr=False)
+    n_resamples: int
+    notes: list[str]
+
+    @cached_property
+    def standard_errors(self) -> dict[str, Any]:
+        """In the shapes of the attributes."""
+        return {name: _summed_up(_deviation, own) for name, own in self.samples.items()}
+
+    def intervals(self, level: float = 0.95) -> dict[str, tuple[Any, Any]]:
+        """Percentile intervals, as (low, high) with each in the shape of the attribute."""
+        if not (isinstance(level, Real) and 0 < level < 1):
+            raise ValueError(f"level must lie between 0 and 1, such as 0.95; got {level!r}.")
+
+        def end(samples: Any, share: float) -> Any:
+            def quantile(values: Array) -> Array:  # "weibull" takes the 25th of 999 for 2.5%
+                method = np.nanquantile if np.isnan(values).any() else np.quantile
+                return method(values, share, axis=0, method="weibull")
+
+            return _summed_up(quantile, samples)
+
+        return {
+            name: (end(own, (1 - level) / 2), end(own, (1 + level) / 2))
+            for name, own in self.samples.items()
+        }
+
+
+def _deviation(values: Array) -> Array:
+    return np.nanstd(values - np.fmax.reduce(values), axis=0, ddof=1)  # exactly 0 if fixed
+
+
+def _summed_up(measure: Callable[[Array], Array], samples: Any) -> Any:
+    """NaN for a value that most resamples lack."""
+    if isinstance(samples, list):
+        return [_summed_up(measure, table) for table in samples]
+    with warnings.catch_warnings(action="ignore", category=RuntimeWarning):
+        return np.where(np.isnan(samples).mean(axis=0) > 0.5, np.nan, measure(samples))[()]
+
+
+def bootstrap(
+    model: BaseMixture,
+    X: Any,
+    n_resamples: int = 999,
+    random_state: Any = None,
+    progress: Progress = None,
+    **row_args: Any,
+) -> Bootstrap:
+    """Standard errors and intervals for all parameters of a fitted model.
+
+    Parameters
+    ----------
+    model : a fitted estimator, which is left as it is
+    X : the rows that it was fitted on
+    progress : function(done, total), optional
+    **row_args : `sample_weight`, `survey_weight` or `labels`, as they were given to `fit`
+    """
+    check_arguments(model, n_resamples, 2, progress)
+    fitted, rng = model._model, generator(random_state)
+    with model._working():
+        start = refit(fitted, X, rng, row_args)
+        batch, notes = _resampled_fits(start, n_resamples, rng, progress)
+        estimates, samples = model._export(fitted), _exported(model, fitted, batch)
+        if fitted.mixture.noise:
+            estimates["noise_weight"] = max(1 - float(fitted.batch.weights.sum()), 0.0)
+            samples["noise_weight"] = np.maximum(1 - batch.weights.sum(axis=1), 0)
+        if isinstance(model, Distribution) and fitted.encoding.n_columns == 1:
+            estimates["cut_points"], samples["cut_points"] = matched_cuts(fitted, batch)
+            notes += _cut_notes(estimates["cut_points"], samples["cut_points"])
+    return Bootstrap(estimates, samples, len(batch.plan), start.notes + notes)
+
+
+def _resampled_fits(
+    start: Refit, total: int, rng: np.random.Generator, progress: Progress
+) -> tuple[Batch, list[str]]:
+    model, resampler = start.model, Resampler(start.data, rng)
+    mixture, batch = model.mixture, model.batch
+    own_flaws = flaws_of(mixture, batch, batch.weights * start.data.n_rows)
+    broken = Flaw.EMPTY if own_flaws.max() >= Flaw.FEW_ROWS else Flaw.COLLAPSED
+    # EM can't move a probability of 0, though a resample may call for it.
+    batch = batch._replace(params=model.family.soften(batch.params, batch.plan))
+    at_once = max(1, min(resampler.at_once, _MOST_VALUES // batch.params.size))
+    fits, n_unfinished = [], 0
+    for done in range(0, total, at_once):
+        count = min(at_once, total - done)
+        plan = make_plan(model.size, weights=np.arange(count))
+        starts = batch.take(np.zeros(count, int))._replace(plan=plan)
+        outcome = run(mixture, resampler.draw(count), starts, _RULE)
+        ended = np.isin(outcome.status, (Status.CONVERGED, Status.OUT_OF_STEPS))
+        if ended.any():
+            found = outcome.batch._replace(plan=batch.plan.repeat(count, axis=0)).take(ended)
+            sound = flaws_of(mixture, found, outcome.mass[ended]).max(axis=1) < broken
+            fits.append(in_order_of(model, found, start.data.sample).take(sound))
+        n_unfinished += int((outcome.status == Status.OUT_OF_STEPS).sum())
+        if callable(progress):
+            progress(done + count, total)
+    n_lost = total - sum(len(fit.plan) for fit in fits)
+    lost = f"In {n_lost:,} of {total:,} resamples a component lost its rows or collapsed"
+    if total - n_lost < 2:
+        raise ValueError(f"{lost}. Fit fewer components or a simpler model.")
+    notes = [f"{lost}. They are left out, so the errors may be too small."] * (n_lost > 0)
+    if n_unfinished:
+        notes.append(f"{n_unfinished:,} resamples had not converged: the likelihood is very flat.")
+    return Batch.join(fits), notes
+
+
+def _exported(estimator: BaseMixture, fitted: Model, batch: Batch) -> dict[str, Any]:
+    def stacked(values: list[Any]) -> Any:
+        if isinstance(values[0], list):
+            return [np.array(tables) for tables in zip(*values, strict=True)]
+        return np.array(values)
+
+    each = [
+        estimator._export(replace(fitted, batch=batch.take(slice(m, m + 1))))
+        for m in range(len(batch.plan))
+    ]
+    return {name: stacked([one[name] for one in each]) for name in each[0]}
+
+
+def _cut_notes(points: Array, samples: Array) -> list[str]:
+    return [
+        f"The cut point at {point:.4g} is missing from {share:.0%} of the resamples."
+        for point, share in zip(points, np.isnan(samples).mean(axis=0), strict=True)
+        if share > 0.025
+    ]
