@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable
 from functools import partial
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from sklearn.base import BaseEstimator, DensityMixin
@@ -46,11 +46,34 @@ class FittedMixture(DensityMixin, BaseEstimator):
     weights_: Array
     n_jobs: int | None
     random_state: Any
+    _published: tuple[Model, dict[str, Any]] | None = None
     _stream: np.random.Generator | None = None
 
     @property
     def _model(self) -> Model:
         raise NotFittedError
+
+    def _complete(self) -> None:
+        """Add the attributes that were deferred."""
+        deferred = self._published[0].deferred if self._published else []
+        for attributes in deferred[:]:
+            self.__dict__ = attributes() | vars(self)
+            deferred.clear()
+
+    if not TYPE_CHECKING:  # or type checkers would take any name for an attribute
+
+        def __getattr__(self, name: str) -> Any:
+            if name.endswith("_") and name[0] != "_":
+                self._complete()
+            return object.__getattribute__(self, name)
+
+    def __getstate__(self) -> Any:
+        self._complete()
+        return super().__getstate__()
+
+    def __dir__(self) -> list[str]:
+        self._complete()
+        return super().__dir__()
 
     def _threads(self, X: Any = None) -> Any:
         if type(X) is np.ndarray and X.size < _FEW_CELLS:

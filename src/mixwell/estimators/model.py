@@ -1,6 +1,7 @@
 """A fitted mixture, applied to one chunk of rows."""
 
-from dataclasses import dataclass, replace
+from collections.abc import Callable
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -19,12 +20,18 @@ from mixwell.sources.base import Chunk
 
 @dataclass(frozen=True)
 class Model:
-    """`batch` holds one model, in float64. `owner` names the estimator in messages."""
+    """`batch` holds one model, in float64. `owner` names the estimator in messages.
+
+    `deferred` may hold a function that gives further attributes of the estimator when they are
+    first asked for. `stream` is where `partial_fit` stands. A new model thus ends both.
+    """
 
     encoding: Encoding
     mixture: Mixture
     batch: Batch
     owner: str
+    deferred: list[Callable[[], dict[str, Any]]] = field(default_factory=list)
+    stream: Any = None
 
     @property
     def family(self) -> Family:
