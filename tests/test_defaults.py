@@ -221,7 +221,7 @@ def test_an_unseen_word_changes_no_probability(rng):
     ("name", "size"), [("iris", 3), ("diabetes", 3), ("banknote", 2), ("heights", 2)]
 )
 def test_every_seed_matches_both_peers_on_real_data(name, size):
-    X = dataset(name)[0]
+    X = dataset(name)[0].astype(float)  # scikit-learn truncates the scores of integers
     models = [fit(X, size, seed) for seed in range(20)]
     peer = mixture.GaussianMixture(size, random_state=0).fit(X).score(X) * len(X)
     bar = max(peer, MCLUST["selection"][name]["full_known_k"]["log_likelihood"])

@@ -72,7 +72,7 @@ def test_parameter_counts():
 
 
 def test_values_missing_at_random_leave_the_mean_alone(rng):
-    X = rng.multivariate_normal([0, 0], [[1, 0.8], [0.8, 1]], 5000)
+    X = rng.multivariate_normal([0, 0], [[1, 0.8], [0.8, 1]], 50_000)
     X[X[:, 0] > 0.5, 1] = np.nan
     model = GaussianMixture().fit(X)
     assert abs(model.means_[0, 1]) < 0.05

@@ -65,6 +65,8 @@ class Cloud:
 
     def start(self, size: int, turn: int, rng: np.random.Generator, ward: bool = True) -> Array:
         """The default search's start number `turn`."""
+        if len(self) <= size:  # few distinct rows, which weights may stand behind
+            return np.arange(len(self))
         lap, view = divmod(turn, len(self.views) + (len(self.views[0]) > 1))
         if lap == 1 and view < len(self.views) and ward and not len(self.known):
             return self._ward(view, size)
@@ -105,7 +107,7 @@ class Cloud:
         """A start as scikit-learn makes it; every second one is in units-free coordinates."""
         from sklearn.cluster import KMeans, kmeans_plusplus
 
-        if method == "random":
+        if method == "random" or len(self) <= size:
             return state.permutation(len(self)) % size
         raw = turn % 2 == 0 and not is_sparse(self.values) and not np.isnan(self.values).any()
         points = self.values if raw else self.views[0].T

@@ -21,11 +21,11 @@ class Status(IntEnum):
 
 # Columns of the progress table, which has a row for each model. Gains are the last three, newest
 # first. The accelerator fills in what a plain step would gain, and how slow EM has been seen to be.
-STATUS, N_ITER, N_PASSES, LIKELIHOOD, OBJECTIVE, GAIN, _, _, STEP_GAIN, SLOWNESS, ACCEPTED = range(
-    11
-)
+STATUS, N_ITER, N_PASSES, LIKELIHOOD, OBJECTIVE, _ROSE, _TURNS, GAIN = range(8)
+STEP_GAIN, SLOWNESS, ACCEPTED = range(GAIN + 3, GAIN + 6)
 _CONVERGED, _OUT_OF_STEPS, _DEAD_COMPONENT, _FAILED = (int(status) for status in list(Status)[1:])
 _DEAD_SHARE = 1e-12
+_MOST_TURNS = 10
 
 
 @dataclass(frozen=True)
@@ -47,7 +47,8 @@ class Rule:
 
 def new_progress(n_models: int, before: float) -> Array:
     progress = np.full((n_models, ACCEPTED + 1), np.inf)
-    progress[:, [STATUS, N_ITER, N_PASSES, OBJECTIVE, SLOWNESS, ACCEPTED]] = 0, -1, 0, before, 1, 1
+    progress[:, :GAIN] = 0
+    progress[:, N_ITER], progress[:, OBJECTIVE], progress[:, SLOWNESS:] = -1, before, 1
     return progress
 
 
@@ -65,6 +66,8 @@ def record(
             continue
         newest, middle, oldest = abs(objective[i] - row[OBJECTIVE]), row[GAIN], row[GAIN + 1]
         row[GAIN], row[GAIN + 1], row[GAIN + 2] = newest, middle, oldest
+        rose = objective[i] >= row[OBJECTIVE]
+        row[_TURNS], row[_ROSE] = row[_TURNS] + (row[_ROSE] > rose), rose
         row[OBJECTIVE], row[LIKELIHOOD] = objective[i], totals[i, LOG_LIKELIHOOD]
         row[N_ITER] += 1
         wanted = max(remaining, min(1e-3, 1e-9 * total))  # a sum of many rows has fewer decimals
@@ -82,6 +85,8 @@ def record(
             rate = max(newest / middle, middle / oldest)  # gains shrink geometrically (Aitken)
             settled = rate < 1 and newest * max(rate / (1 - rate), 100.0) < wanted
             settled |= newest <= 2e-15 * abs(objective[i])
+        # EM never turns downhill but by rounding, so no more digits are to be had.
+        settled |= tol < 0 and row[_TURNS] >= _MOST_TURNS
         dead = False
         for k in range(plan[i, SIZE] if stop_on_dead else 0):
             dead |= totals[i, MASS + k] < _DEAD_SHARE * total

@@ -53,7 +53,7 @@ class LogLinear(Family):
 class Counts(LogLinear):
     """Columns of counts, dense or sparse."""
 
-    needs = "counts must be whole numbers and not negative"
+    needs = "counts are whole numbers. Negative values in data and proportions are refused"
     accepts_sparse = True
 
     def part(self, rows: Rows, terms: Array) -> Any:

@@ -126,6 +126,8 @@ class Gaussian(Family):
     def estimate(self, sums: Array, mass: Array, params: Array) -> Array:
         out, move = params.copy(), "means" not in self.fixed
         covariances.estimate_moments(sums, mass, self.n_columns, self.diagonal, move, out)
+        if "covariances" in self.fixed:
+            out[..., self.slices["covariances"]] = params[..., self.slices["covariances"]]
         return out
 
     def constrain(

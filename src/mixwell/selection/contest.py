@@ -35,7 +35,7 @@ class Contest:
         return sorted(candidates, key=lambda candidate: candidate.rank(self.criterion))
 
     def _near_the_lead(self, candidates: Iterable[Candidate], within: float) -> list[Candidate]:
-        """Best first. One that is spurious so far may yet have a sound optimum, if it scores well."""
+        """Best first. One that is spurious so far may yet have a sound optimum."""
         best = self.ranked(self.candidates)[0].score(self.criterion)
         near = []
         for candidate in self.ranked(candidates):
@@ -57,7 +57,7 @@ class Contest:
         share: float = 0.0,
         on_all_rows: bool = False,
     ) -> list[Any]:
-        """Do `work` for each track's share of the chosen. Threads take a track each, or its rows."""
+        """Do `work` on each track's chosen candidates. Threads share the tracks or the rows."""
         picked = set(chosen)
         jobs = [
             (track, own)
