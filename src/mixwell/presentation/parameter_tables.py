@@ -79,8 +79,8 @@ def _cells(values: Array, least_scale: float = 0.0) -> list[str]:
 
 
 def _values(view: View, field: Field, full: bool) -> Section:
-    heading, n = field.name.replace("_", " ").capitalize(), len(field.labels)
-    has_levels = len(set(field.columns)) < len(field.columns)
+    heading, n = field.title.capitalize(), len(field.labels)
+    has_levels = field.has_levels
     most = None if full else _MOST_LEVELS if has_levels else _MOST_LABELS
     if most and n > most and not has_levels and (field.values >= 0).all():
         rows = [

@@ -19,6 +19,11 @@ class Field:
     labels: list[str]
     values: Array
     columns: list[int]
+    has_levels: bool = False  # the labels are the levels of categorical columns
+
+    @property
+    def title(self) -> str:
+        return self.name.replace("_", " ")
 
     def flat(self, given: Any) -> Array:
         """Values in the shape of the estimator's attribute, laid out like `values`."""
@@ -85,7 +90,7 @@ class View:
         if isinstance(given, list) and all(j in self.encoding.levels for j in columns):
             pairs = [(j, level) for j in columns for level in self.encoding.levels[j]]
             labels = [f"{names[j]} = {shortened(level, 24)}" for j, level in pairs]
-            return Field(name, labels, values, [j for j, _ in pairs])
+            return Field(name, labels, values, [j for j, _ in pairs], has_levels=True)
         if not isinstance(given, list) and np.shape(given)[1:] == (len(columns),):
             return Field(name, [names[j] for j in columns], values, columns)
         places = [""] if values.shape[1] == 1 else [f"[{i}]" for i in range(values.shape[1])]

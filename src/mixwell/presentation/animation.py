@@ -1,0 +1,118 @@
+"""A GIF of EM at work: the components moving, beside the rising likelihood."""
+
+import copy
+from collections.abc import Callable, Iterator, Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.backends.backend_agg import FigureCanvasAgg
+from matplotlib.figure import Figure
+from PIL import Image
+
+from mixwell._types import Array
+from mixwell.files import atomic_write
+from mixwell.presentation import style
+from mixwell.presentation.curves import draw_trace
+from mixwell.presentation.densities import draw_density
+from mixwell.presentation.ellipses import LEVELS, draw_scatter
+from mixwell.presentation.plots import Subject
+from mixwell.presentation.profiles import Profiles, inches
+from mixwell.presentation.steps import iterations
+from mixwell.presentation.text import total
+from mixwell.presentation.view import View
+
+_MOST_FRAMES = 40
+_FRAME_MS, _FIRST_MS, _LAST_MS = 250, 800, 2500
+
+
+def animate(
+    steps: Any,
+    X: Any,
+    path: Any,
+    *,
+    columns: Any = None,
+    levels: Sequence[float] = LEVELS,
+    sample_weight: Any = None,
+    survey_weight: Any = None,
+) -> None:
+    """Write a GIF with a frame for each iteration; of a long fit, ever fewer of the later ones.
+
+    `steps` is an estimator, of which a copy is fitted to X, or the snapshots that `iterations` or
+    a `callback` gave. The other arguments are as in `plot`.
+    """
+    weights = {"sample_weight": sample_weight, "survey_weight": survey_weight}
+    if hasattr(steps, "fit"):
+        steps = iterations(copy.copy(steps), X, **weights)
+    if not len(steps):
+        raise ValueError("There are no iterations to animate.")
+    frames = list(_frames(Subject(View(steps[-1]), X, columns, **weights), steps, levels))
+    durations = [_FIRST_MS, *[_FRAME_MS] * (len(frames) - 2), _LAST_MS]
+    with atomic_write(path) as file:
+        frames[0].save(
+            file,
+            "GIF",
+            save_all=True,
+            append_images=frames[1:],
+            duration=durations if frames[1:] else _LAST_MS,
+            loop=0,
+            optimize=False,
+        )
+
+
+def _chosen(n_steps: int) -> Array:
+    """EM moves most at first, so the gaps between frames grow."""
+    n_frames = min(n_steps, _MOST_FRAMES)
+    skipped = (n_steps - n_frames) * np.linspace(0, 1, n_frames) ** 4
+    return np.arange(n_frames) + np.round(skipped).astype(np.intp)
+
+
+def _painter(
+    subject: Subject, views: list[View], levels: Sequence[float]
+) -> tuple[list[float], Callable[[Sequence[Axes], View], None]]:
+    """The heights of the panels, and what draws one iteration on axes that never move."""
+    kind = subject.suitable_kind(one_panel=True)
+    if kind == "profiles":
+        profiles = Profiles(subject.view, subject.named)
+        return profiles.heights, lambda grid, view: profiles.draw(grid, view, **style.BESIDE)
+    points, axes = subject.axes(kind)
+    if subject.continuous:
+        axes = [axis.including(np.array([axis.centres(view) for view in views])) for axis in axes]
+
+    def paint(grid: Sequence[Axes], view: View) -> None:
+        if kind == "density":
+            draw_density(grid[0], view, points, axes[0], legend_at="upper right")
+        else:
+            draw_scatter(grid[0], view, points, axes[0], axes[1], levels, legend_at="upper left")
+
+    return [1], paint
+
+
+def _frames(subject: Subject, steps: Sequence[Any], levels: Sequence[float]) -> Iterator[Any]:
+    views = [View(steps[i]) for i in _chosen(len(steps))]
+    heights, paint = _painter(subject, views, levels)
+    figure = Figure((8.6, max(4.2, inches(heights))), 90, layout="constrained")
+    canvas = FigureCanvasAgg(figure)
+    cells = figure.add_gridspec(len(heights), 2, width_ratios=[2, 1], height_ratios=heights)
+    grid = [figure.add_subplot(cells[i, 0]) for i in range(len(heights))]
+    trace = figure.add_subplot(cells[:, 1])
+    draw_trace(trace, [step.n_iter_ for step in steps], [step.log_likelihood_ for step in steps])
+    (now,) = trace.plot([], [], "o", color=style.colour(1), markersize=9)
+    heading = figure.suptitle(" ")
+    paint(grid, subject.view)
+    limits = [(ax.get_xlim(), ax.get_ylim()) for ax in grid]
+    canvas.draw()
+    figure.set_layout_engine("none")
+    for view in views:
+        step = view.estimator
+        for ax in grid:
+            ax.clear()
+        paint(grid, view)
+        for ax, (across, up) in zip(grid, limits, strict=True):
+            ax.set(xlim=across, ylim=up)
+        now.set_data([step.n_iter_], [step.log_likelihood_])
+        moment = f"Iteration {step.n_iter_}" if step.n_iter_ else "Start"
+        heading.set_text(f"{moment}: log-likelihood {total(step.log_likelihood_)}")
+        canvas.draw()
+        image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
+        yield image.quantize(method=Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)

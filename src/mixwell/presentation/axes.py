@@ -1,0 +1,142 @@
+"""What runs along an axis of a picture: one column, or a direction through several."""
+
+from dataclasses import dataclass, replace
+from typing import Any
+
+import numpy as np
+from matplotlib import ticker
+
+from mixwell._types import Array
+from mixwell.data.transforms import Transform
+from mixwell.presentation.points import Points
+from mixwell.presentation.style import set_asinh_scale
+from mixwell.presentation.text import shortened
+from mixwell.presentation.view import View
+
+_MOST_PROJECTED = 200  # columns
+
+
+@dataclass(frozen=True)
+class Axis:
+    """`values` and `limits` are on the model's scale, and are drawn in the user's units."""
+
+    label: str
+    values: Array  # of the points; empty if there are none
+    direction: Array  # in the columns of `View.shapes`; empty if the column isn't one of them
+    limits: tuple[float, float] = (0.0, 1.0)
+    transform: Transform | None = None
+    column: int | None = None
+    origin: float = 0.0
+
+    def centres(self, view: View) -> Array:
+        assert view.shapes
+        return view.shapes.means @ self.direction - self.origin
+
+    def scales(self, view: View) -> Array:
+        assert view.shapes
+        return np.sqrt(view.shapes.projected(self.direction[:, None])[:, 0, 0])
+
+    def shown(self, values: Any) -> Array:
+        values = np.asarray(values, np.float64)
+        return self.transform.invert(np.clip(values, -700, 700)) if self.transform else values
+
+    @property
+    def outside(self) -> Array:
+        return (self.values < self.limits[0]) | (self.values > self.limits[1])
+
+    def including(self, values: Array) -> "Axis":
+        """Widened towards the values, by at most its own width on each side."""
+        low, high = self.limits
+        width = high - low
+        first, last = values.min() - width / 20, values.max() + width / 20
+        return replace(
+            self, limits=(np.clip(first, low - width, low), np.clip(last, high, high + width))
+        )
+
+    def apply(self, ax: Any, which: str) -> None:
+        """Set the scale and the limits of the "x" or the "y" axis."""
+        low, high = self.shown(self.limits)
+        if self.transform:
+            is_log = self.transform.name == "log"
+            if is_log:
+                getattr(ax, f"set_{which}scale")("log")
+            else:
+                set_asinh_scale(ax, which, self.transform.cofactor)
+            axis, span = getattr(ax, f"{which}axis"), self.limits[1] - self.limits[0]
+            if span < (2 if is_log else 4):  # too short for ticks at powers of ten
+                axis.set_major_locator(ticker.AutoLocator())
+            elif is_log and span < 6:
+                axis.set_major_locator(ticker.LogLocator(subs=(1, 2, 5)))
+            axis.set_major_formatter(ticker.StrMethodFormatter("{x:g}"))
+            axis.set_minor_formatter(ticker.NullFormatter())
+        getattr(ax, f"set_{which}lim")(low, high)
+
+
+def along_column(view: View, points: Points | None, column: int) -> Axis:
+    shapes, transform = view.shapes, view.encoding.transforms.get(column)
+    name = view.plain_names[column] + (f" ({transform.name} scale)" if transform else "")
+    values = points.columns(view, [column])[:, 0] if points else np.empty(0)
+    if shapes and column in shapes.columns:
+        direction = np.equal(shapes.columns, column).astype(np.float64)
+        return _framed(Axis(name, values, direction, transform=transform, column=column), view)
+    seen = values[~np.isnan(values)]
+    if not len(seen):
+        drawn = view.model.draw(2000, np.random.default_rng(0))[0]
+        seen = drawn[:, view.encoding.used.index(column)].astype(np.float64)
+    low, high = np.quantile(seen, [0.005, 0.995])
+    limits = _limits(seen, low, high, margin=0)
+    return Axis(name, values, np.empty(0), limits, transform, column)
+
+
+def _framed(axis: Axis, view: View) -> Axis:
+    """With limits that hold every component, and the points apart from far outliers."""
+    assert view.shapes
+    centres, seen = axis.centres(view), axis.values[~np.isnan(axis.values)]
+    reach = axis.scales(view) * np.where(view.shapes.dofs < 5, 5, 3.5)
+    core = np.concatenate([centres - reach, centres + reach])
+    if not len(seen):
+        return replace(axis, limits=(core.min(), core.max()))
+    core = np.append(core, np.quantile(seen, [0.025, 0.975]))
+    return replace(axis, limits=_limits(np.append(seen, centres), core.min(), core.max()))
+
+
+def _limits(values: Array, low: float, high: float, margin: float = 0.04) -> tuple[float, float]:
+    slack = (high - low) / 2
+    near = values[(values >= low - slack) & (values <= high + slack)]
+    pad = margin * np.ptp(near) if np.ptp(near) else max(abs(near[0]) / 100, 0.5)
+    return near.min() - pad, near.max() + pad
+
+
+def discriminant_axes(view: View, points: Points | None, columns: list[int]) -> list[Axis]:
+    """The two directions in which the means differ most, in units of the spread around them.
+
+    Where the means span fewer, the components' own widest directions follow.
+    """
+    shapes = view.shapes
+    assert shapes
+    telling = view.telling_columns(None if len(columns) <= _MOST_PROJECTED else _MOST_PROJECTED)
+    places = telling[np.isin(np.array(shapes.columns)[telling], columns)]
+    units = np.sqrt(view.average(shapes.deviations**2))
+    standardising = np.equal.outer(np.arange(len(units)), places) / units[:, None]
+    variances, vectors = np.linalg.eigh(view.average(shapes.projected(standardising)))
+    whitening = standardising @ vectors / np.sqrt(np.maximum(variances, 1e-4))
+    centre = view.average(shapes.means)
+    means = (shapes.means - centre) @ whitening
+    between = means.T * view.weights @ means + np.diag(1e-3 * variances / variances[-1])
+    directions = whitening @ np.linalg.eigh(between)[1][:, :-3:-1]
+    used = [shapes.columns[j] for j in places]
+    values = points.filled(view).columns(view, used) if points else np.empty((0, len(used)))
+    axes = []
+    for turn, direction in enumerate(directions.T):
+        loadings = direction * units
+        leading = np.argsort(-np.abs(loadings))[:2]
+        direction = direction * np.sign(loadings[leading[0]])
+        names = ", ".join(shortened(view.names[shapes.columns[j]], 16) for j in leading)
+        axis = Axis(
+            f"direction {turn + 1} (led by {names})",
+            (values - centre[places]) @ direction[places],
+            direction,
+            origin=float(centre @ direction),
+        )
+        axes.append(_framed(axis, view))
+    return axes

@@ -1,0 +1,106 @@
+"""Curves about a fit: its progress, the doubt in its assignments, and its rivals."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator, PercentFormatter
+
+from mixwell._types import Array
+from mixwell.presentation import style
+from mixwell.presentation.evidence_tables import candidate_name
+from mixwell.presentation.points import Points
+from mixwell.presentation.text import counted
+from mixwell.presentation.view import View
+
+
+def _by_iteration(ax: Axes, iterations: Any, values: Any, name: str, **line: Any) -> None:
+    ax.plot(iterations, values, markersize=3.5 * (len(values) <= 60), **line)
+    ax.xaxis.set_major_locator(MaxNLocator("auto", integer=True, min_n_ticks=1))
+    style.label(ax, "iteration", name)
+
+
+def draw_trace(ax: Axes, iterations: Any, likelihoods: Any) -> None:
+    _by_iteration(ax, iterations, likelihoods, "log-likelihood", color=style.INK, marker="o")
+    ax.ticklabel_format(axis="y", useOffset=False, scilimits=(-5, 10))
+
+
+def draw_paths(canvas: style.Canvas, steps: Sequence[Any], column: int) -> Any:
+    """Each component's mean and spread in one column, and its share, by iteration."""
+    views, iterations = [View(step) for step in steps], [step.n_iter_ for step in steps]
+    last, paths = views[-1], {}
+    if last.shapes and column in last.shapes.columns:
+        j, shapes = last.shapes.columns.index(column), [v.shapes for v in views if v.shapes]
+        paths[f"mean of {last.names[column]}"] = [own.means[:, j] for own in shapes]
+        spread = "scale" if last.shapes.heavy else "standard deviation"
+        paths[spread] = [own.deviations[:, j] for own in shapes]
+    for place, field in enumerate(last.fields):
+        if column in field.columns:
+            j = field.columns.index(column)
+            paths[f"{field.name}: {field.labels[j]}"] = [
+                v.fields[place].values[:, j] for v in views
+            ]
+    if "weights" not in last.estimator._fixed or not paths:
+        paths["share"] = [view.weights for view in views]
+    grid = canvas.grid(1, len(paths), (3.6 * len(paths), 3.4), gap=0.3)[0]
+    for ax, (name, values) in zip(grid, paths.items(), strict=True):
+        for k, own in enumerate(np.transpose(values)):
+            _by_iteration(ax, iterations, own, name, color=style.colour(k), marker=style.marker(k))
+    style.legend(grid[-1], last, markers=True)
+    return grid
+
+
+def draw_uncertainty(ax: Axes, view: View, points: Points) -> None:
+    """For each component, its rows from the surest to the most doubtful."""
+    posterior, weights = points.posterior(view), points.weights
+    best, doubt = posterior.argmax(axis=1), 1 - posterior.max(axis=1)
+    shares = np.linspace(0, 1, 501)
+    for k in np.unique(best):
+        own = best == k
+        curve = np.quantile(doubt[own], shares, weights=weights[own], method="inverted_cdf")
+        colour, marker = (style.colour(k), style.marker(k)) if k < view.size else (style.GREY, "x")
+        ax.plot(shares, curve, color=colour, marker=marker, markevery=[-1], clip_on=False)
+    ax.set(xlim=(0, 1), ylim=(0, max(0.5, doubt.max()) * 1.02))
+    ax.xaxis.set_major_formatter(PercentFormatter(1))
+    style.label(ax, "each component's rows, surest first", "probability of belonging elsewhere")
+    style.legend(ax, view, markers=True, loc="upper left")
+    doubtful = weights[doubt > 0.2].sum() / weights.sum()
+    style.footnote(ax, [points.remark, f"{doubtful:.1%} of the rows are less than 80% sure"])
+
+
+def draw_selection(ax: Axes, selection: Any, beside: bool) -> None:
+    """The criterion by number of components, with a line for each kind of model."""
+    candidates, criterion = selection.table.to_dicts(), selection.criterion
+    with_family = len({row["family"] for row in candidates}) > 1
+    lines: dict[str, list[dict[str, Any]]] = {}
+    for row in candidates:
+        lines.setdefault(candidate_name(row, with_family), []).append(row)
+    best = candidates[0]
+    for turn, (name, rows) in enumerate(lines.items()):
+        rows.sort(key=lambda row: row["n_components"])
+        values: Array = np.array(
+            [None if row["passed_over"] and row is not best else row[criterion] for row in rows],
+            np.float64,
+        )
+        ax.plot(
+            [row["n_components"] for row in rows],
+            values,
+            color=style.colour(turn),
+            marker=style.marker(turn),
+            markersize=4,
+            linewidth=1 if turn else 2.2,
+            zorder=2 if turn else 3,
+            label=name,
+        )
+    chosen = best["n_components"], best[criterion]
+    ax.plot(*chosen, "o", markersize=13, fillstyle="none", color=style.INK, zorder=4)
+    ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
+    ax.ticklabel_format(axis="y", useOffset=False)
+    style.label(ax, "components", f"{criterion.upper()} (lower is better)")
+    place = style.BESIDE if beside else {"loc": "upper right"}
+    n_columns = 1 + (len(lines) - 1) // (16 if beside else 7)
+    ax.legend(title="best first", ncols=n_columns, **place, **style.LEGEND)
+    n_lost = sum(bool(row["passed_over"]) for row in candidates[1:])
+    lost = f"{counted(n_lost, 'candidate')} passed over and not shown" * bool(n_lost)
+    style.footnote(ax, ["ring: the choice", lost])

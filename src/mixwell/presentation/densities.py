@@ -1,0 +1,119 @@
+"""One column: its histogram, under the density of each component and of all."""
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.ticker import MaxNLocator
+from scipy import stats
+
+from mixwell._types import Array
+from mixwell.presentation import style
+from mixwell.presentation.axes import Axis
+from mixwell.presentation.points import Points
+from mixwell.presentation.text import counted
+from mixwell.presentation.view import View
+
+_GRID = 400
+
+
+def draw_density(
+    ax: Axes,
+    view: View,
+    points: Points | None,
+    axis: Axis,
+    bare: bool = False,
+    legend_at: str = "best",
+) -> None:
+    """`bare` leaves out what a small panel has no room for."""
+    discrete = view.model.family.discrete
+    grid, densities = _curves(view, axis)
+    x, summed = axis.shown(grid), densities.sum(axis=1)
+    top = summed.max()
+    bars = np.sort(_histogram(ax, axis, points.weights, discrete)) if points else np.empty(0)
+    # A spike on one value must not flatten the rest.
+    spiked = not discrete and np.count_nonzero(bars) > 8 and bars[-1] > 8 * bars[-2]
+    if len(bars):
+        top = 2 * bars[-2] if spiked else np.clip(top, bars[-1], 1.5 * bars[-1])
+    dots = "o" if discrete and len(grid) <= 40 else ""
+    ax.plot(x, summed, color=style.INK, linewidth=1 if bare else 2.2, marker=dots, markersize=5)
+    for k, own in enumerate(densities.T):
+        colour = style.colour(k) if k < view.size else style.GREY
+        ax.plot(x, own, color=colour, linewidth=1.4, marker=dots, markersize=3)
+        ax.fill_between(x, own, color=colour, alpha=0.15, linewidth=0)
+        leads = densities[own.argmax()].argmax() == k  # or else its number would lie in a heap
+        if not bare and 1 < view.size <= 30 and k < view.size and (leads or view.size <= 4):
+            peak = x[own.argmax()], min(own.max(), top)
+            ax.annotate(str(k), peak, (0, 5), textcoords="offset points", ha="center", color=colour)
+    axis.apply(ax, "x")
+    ax.set_ylim(0, 1.1 * top or 1)
+    if discrete:
+        ax.set_xlim(axis.limits[0] - 0.7, axis.limits[1] + 0.7)
+        ax.xaxis.set_major_locator(MaxNLocator(integer=True))
+    if bare:
+        return
+    cuts = axis.shown(axis.limits).searchsorted(places := view.cuts()[0]) == 1
+    for cut in places[cuts]:
+        ax.axvline(cut, color=style.GREY, linestyle=":", linewidth=1)
+    measure = "probability" if discrete else "density"
+    style.label(ax, axis.label, measure + " on that scale" * bool(axis.transform))
+    style.legend(ax, view, loc=legend_at)
+    n_gaps, n_outside = np.isnan(axis.values).sum(), axis.outside.sum()
+    remarks = [
+        points.remark if points else "",
+        f"{counted(n_gaps, 'gap')} not shown" * bool(n_gaps),
+        f"{counted(n_outside, 'row')} out of view" * bool(n_outside),
+        "spike cut off" * bool(spiked),
+        "black: all components" * (densities.shape[1] > 1),
+        "dotted: cut points" * bool(cuts.any()),
+    ]
+    style.footnote(ax, remarks)
+
+
+def _curves(view: View, axis: Axis) -> tuple[Array, Array]:
+    """Places along the axis, and there each component's density times its share."""
+    grid = np.linspace(*axis.limits, _GRID)
+    if not len(axis.direction):  # any family, if this is its only column
+        if view.model.family.discrete:
+            grid = np.unique(np.round(grid).clip(0))
+        grid = grid[~view.model.family.invalid_cells(grid[:, None])[:, 0]]
+        summed = np.exp(view.estimator.score_samples(grid))
+        return grid, view.estimator.predict_proba(grid) * summed[:, None]
+    assert view.shapes
+    centres, scales = axis.centres(view), axis.scales(view)
+    narrow = scales < 5 * (grid[1] - grid[0])
+    around = centres[narrow] + np.linspace(-5, 5, 41)[:, None] * scales[narrow]
+    grid = np.union1d(grid, around.clip(*axis.limits))
+    densities = stats.t.pdf(grid[:, None], view.shapes.dofs, centres, scales) * view.weights
+    if view.noise:
+        assert view.encoding.box is not None
+        low, high = view.encoding.box[:, view.encoding.used.index(axis.column or 0)]
+        noise = view.shares[-1] * stats.uniform.pdf(grid, low, high - low or 1)
+        densities = np.column_stack([densities, noise])
+    return grid, densities
+
+
+def _histogram(ax: Axes, axis: Axis, weights: Array, discrete: bool) -> Array:
+    """Draw it, and return the heights of its bars."""
+    seen = ~np.isnan(axis.values)
+    inside = axis.values[seen & ~axis.outside]
+    if not len(inside):
+        return inside
+    n_bins = np.clip(3 * weights[seen].size ** (1 / 3), 60 if discrete else 15, 150)
+    width, distinct = (axis.limits[1] - axis.limits[0]) / n_bins, np.unique(inside)
+    # Bins must hold equally many of the steps in which values were recorded, or they show stripes.
+    step = 1.0 if discrete else np.diff(distinct).min(initial=np.inf)
+    is_grid = discrete or width / 20 < step < 10 * width
+    width = step * max(round(width / step), 1) if is_grid else width
+    first = distinct[0] - (step if is_grid else width) / 2
+    edges = first + width * np.arange((distinct[-1] - first) // width + 2)
+    heights = np.histogram(axis.values[seen], edges, weights=weights[seen])[0]
+    heights = heights / weights[seen].sum() / width
+    ax.bar(
+        axis.shown(edges[:-1]),
+        heights,
+        np.diff(axis.shown(edges)),
+        align="edge",
+        color="#d6d6d6",
+        edgecolor="white",
+        linewidth=0.4 * (len(heights) < 80),
+    )
+    return heights

@@ -1,0 +1,163 @@
+"""Two axes: the rows in their components' colours, and an ellipse for each component."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import to_rgba_array
+from matplotlib.patches import Polygon
+from matplotlib.patheffects import withStroke
+from matplotlib.ticker import MaxNLocator
+
+from mixwell._types import Array
+from mixwell.presentation import style
+from mixwell.presentation.axes import Axis
+from mixwell.presentation.densities import draw_density
+from mixwell.presentation.points import Points
+from mixwell.presentation.text import counted, shortened
+from mixwell.presentation.view import View
+
+LEVELS = (0.5, 0.9)
+_ANGLES = np.linspace(0, 2 * np.pi, 120)
+
+
+def outlines(view: View, x: Axis, y: Axis, level: float) -> Array:
+    """(components, 2, corners) of the ellipses that hold this share of each component."""
+    assert view.shapes
+    dofs, squared = view.shapes.dofs, -2 * np.log1p(-level)
+    finite = np.where(np.isfinite(dofs), dofs, 1e15)
+    radii = np.sqrt(finite * np.expm1(np.minimum(squared / finite, 20)))
+    matrices = view.shapes.projected(np.column_stack([x.direction, y.direction]))
+    scales = np.sqrt(np.diagonal(matrices, axis1=1, axis2=2))
+    phase = np.arccos(np.clip(matrices[:, 0, 1] / scales[:, 0] / scales[:, 1], -1, 1))
+    unit = np.cos(_ANGLES + np.column_stack([0 * phase, phase])[..., None])
+    centres = np.column_stack([x.centres(view), y.centres(view)])
+    return centres[..., None] + (radii[:, None] * scales)[..., None] * unit
+
+
+def draw_scatter(
+    ax: Axes,
+    view: View,
+    points: Points | None,
+    x: Axis,
+    y: Axis,
+    levels: Sequence[float] = LEVELS,
+    bare: bool = False,
+    legend_at: str = "best",
+) -> None:
+    """`bare` leaves out what a small panel has no room for."""
+    x.apply(ax, "x")
+    y.apply(ax, "y")
+    if points:
+        _draw_rows(ax, view, points, x, y, 0.45 if bare else 1.0)
+    crowded = view.size > len(style.COLOURS)
+    levels = _drawn(view, levels)
+    halo = [withStroke(linewidth=2.4 if bare else 3, foreground="white", alpha=0.8)]
+    for turn, level in enumerate(levels):
+        for k, (across, up) in enumerate(outlines(view, x, y, level)):
+            ellipse = Polygon(
+                np.column_stack([x.shown(across), y.shown(up)]),
+                fill=False,
+                edgecolor=style.colour(k),
+                linewidth=1 if turn or bare or crowded else 1.8,
+                linestyle="--" if turn else "-",
+                path_effects=halo if not turn else [],
+                zorder=3,
+            )
+            ax.add_patch(ellipse)
+    for k, (across, up) in enumerate(_number_places(view, x, y, min(levels, default=0.5))):
+        centre = float(x.shown(across)), float(y.shown(up))
+        size = "x-small" if bare or crowded else "medium"
+        options: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": size, "zorder": 4}
+        ax.annotate(str(k), centre, color=style.INK, weight="bold", path_effects=halo, **options)
+    if not bare:
+        style.label(ax, x.label, y.label)
+        style.legend(ax, view, loc=legend_at)
+        style.footnote(ax, _remarks(points, [x, y], levels))
+
+
+def _number_places(view: View, x: Axis, y: Axis, level: float) -> Array:
+    """Each component's centre, or the top of its ellipse where another centre is in the way."""
+    centres = np.column_stack([x.centres(view), y.centres(view)])
+    apart = np.abs(centres[:, None] - centres) / [np.ptp(x.limits), np.ptp(y.limits)]
+    crowded = (apart.max(axis=2) < 0.04).sum(axis=1) > 1
+    ellipses = outlines(view, x, y, level)
+    tops = ellipses[np.arange(view.size), :, ellipses[:, 1].argmax(axis=1)]
+    return np.where((crowded & (tops[:, 1] < y.limits[1]))[:, None], tops, centres)
+
+
+def _drawn(view: View, levels: Sequence[float]) -> list[float]:
+    """Many components get only their inner ellipse."""
+    return sorted(levels)[: 1 if view.size > len(style.COLOURS) else None]
+
+
+def _remarks(points: Points | None, axes: list[Axis], levels: Sequence[float]) -> list[str]:
+    n_outside = np.any([axis.outside for axis in axes], axis=0).sum()
+    return [
+        points.remark if points else "",
+        f"{counted(n_outside, 'row')} out of view" * bool(n_outside),
+        "ticks: rows with a gap" * any(bool(np.isnan(axis.values).any()) for axis in axes),
+        f"ellipses hold {' and '.join(f'{level:.0%}' for level in levels)}" * bool(levels),
+    ]
+
+
+def _draw_rows(ax: Axes, view: View, points: Points, x: Axis, y: Axis, size: float) -> None:
+    best, weights = points.posterior(view).argmax(axis=1), points.weights
+    colours = to_rgba_array([*map(style.colour, range(view.size)), style.GREY])[best]
+    colours[:, 3] = np.clip(25 / len(points) ** 0.5, 0.35, 0.75)
+    areas = (
+        size * np.clip(400 / len(points) ** 0.5, 3, 20) * (weights / weights.mean()).clip(0.1, 20)
+    )
+    across, up = x.shown(x.values), y.shown(y.values)
+    has_x, has_y, noise = ~np.isnan(across), ~np.isnan(up), best == view.size
+    edge = np.full(len(best), 0.012)
+    # A row that lacks one of the two values is a tick on the axis of the other.
+    for chosen, place, marker, transform in (
+        (has_x & has_y & noise, (across, up), "x", ax.transData),
+        (has_x & has_y & ~noise, (across, up), "o", ax.transData),
+        (has_x & ~has_y, (across, edge), "|", ax.get_xaxis_transform()),
+        (~has_x & has_y, (edge, up), "_", ax.get_yaxis_transform()),
+    ):
+        if chosen.any():
+            ax.scatter(
+                place[0][chosen],
+                place[1][chosen],
+                areas[chosen] if marker in "ox" else 40 * size,
+                colours[chosen],
+                marker=marker,
+                linewidths=0 if marker == "o" else 0.8,
+                transform=transform,
+                rasterized=len(points) > 2000,
+            )
+
+
+def draw_pairs(
+    grid: Any, view: View, points: Points | None, axes: list[Axis], levels: Sequence[float]
+) -> None:
+    """Every pair of axes below the diagonal, and each one's densities on it."""
+    last = len(axes) - 1
+    for (row, column), ax in np.ndenumerate(grid):
+        if column > row:
+            ax.set_axis_off()
+            continue
+        if row == column:
+            draw_density(ax, view, points, axes[row], bare=True)
+            ax.set_yticks([])
+            ax.spines["left"].set_visible(False)
+        else:
+            draw_scatter(ax, view, points, axes[column], axes[row], levels, bare=True)
+        across, up = (shortened(axes[j].label, 100 // len(axes)) for j in (column, row))
+        style.label(ax, across * (row == last), up * (column == 0))
+        ax.tick_params(labelsize="small", labelbottom=row == last, labelleft=column == 0)
+        for axis, inner in ((ax.xaxis, row < last), (ax.yaxis, column > 0)):
+            axis.get_offset_text().set(visible=not inner, fontsize="x-small")
+            axis.label.set_fontsize("small")
+            if isinstance(locator := axis.get_major_locator(), MaxNLocator):
+                locator.set_params(nbins=4)
+    corner = grid[0, last]
+    style.legend(corner, view, loc="upper right")
+    if corner.get_legend():
+        corner.get_legend().set_in_layout(False)
+    remarks = _remarks(points, axes, _drawn(view, levels))
+    style.footnote(corner, remarks)

@@ -1,0 +1,105 @@
+"""The rows that a picture shows: all of them, or a fair sample from any source."""
+
+from dataclasses import dataclass, replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mixwell._types import Array
+from mixwell.compute.rows import Rows, is_sparse, join
+from mixwell.data.blocks import row_weights
+from mixwell.estimators.model import Model
+from mixwell.presentation.view import View
+from mixwell.sources.base import Chunk
+from mixwell.sources.opening import open_source
+
+_MOST_ROWS = 200_000
+_MOST_CELLS = 2_000_000  # of values and of probabilities: wide tables make do with fewer rows
+_LEAST_ROWS = 2000
+
+
+@dataclass(frozen=True)
+class Points:
+    """Encoded rows, of `n_rows` in all, by priority sampling (Duffield, Lund and Thorup 2007).
+
+    Heavy rows are always kept, and the others stand for those left out, so sums stay unbiased.
+    """
+
+    rows: Rows
+    priorities: Array
+    n_rows: int
+    threshold: float = 0.0  # the highest priority that was left out
+
+    @staticmethod
+    def of(view: View, X: Any, sample_weight: Any, survey_weight: Any) -> "Points":
+        width = max(view.encoding.n_columns, view.size)
+        most = int(np.clip(_MOST_CELLS // width, _LEAST_ROWS, _MOST_ROWS))
+        source = open_source(X, sample_weight=sample_weight, survey_weight=survey_weight)
+        kept = None
+        for part in source.map(partial(_of_chunk, view.model, most)):
+            kept = part if kept is None else kept._joined(part).fewer(most)
+        if kept is None or not kept.n_rows:
+            raise ValueError("X has no rows (0 samples), or the weights of all its rows are zero.")
+        return kept
+
+    def __len__(self) -> int:
+        return len(self.priorities)
+
+    def _joined(self, other: "Points") -> "Points":
+        return Points(
+            join([self.rows, other.rows]),
+            np.concatenate([self.priorities, other.priorities]),
+            self.n_rows + other.n_rows,
+            max(self.threshold, other.threshold),
+        )
+
+    def fewer(self, most: int) -> "Points":
+        threshold = self.threshold
+        if len(self) > most:
+            threshold = max(threshold, np.partition(self.priorities, -most - 1)[-most - 1])
+        kept = np.flatnonzero(self.priorities > threshold)
+        return Points(self.rows.take(kept), self.priorities[kept], self.n_rows, threshold)
+
+    @property
+    def weights(self) -> Array:
+        return np.maximum(self.rows.row_weights, self.threshold)
+
+    @property
+    def remark(self) -> str:
+        return f"{len(self):,} of {self.n_rows:,} rows" * (len(self) < self.n_rows)
+
+    def columns(self, view: View, columns: list[int]) -> Array:
+        """These of the user's columns, after any transform."""
+        values = self.rows.values[:, np.argsort(view.encoding.order)[columns]]
+        return np.asarray(values.toarray() if is_sparse(values) else values, np.float64)
+
+    def posterior(self, view: View) -> Array:
+        return view.model._output(self._family_rows(view), "posterior")
+
+    def filled(self, view: View) -> "Points":
+        """With a best guess in each gap."""
+        if not self.rows.gaps:
+            return self
+        model, values = view.model, np.array(self.rows.values, np.float64)
+        posterior = self.posterior(view)[:, : view.size]
+        posterior /= posterior.sum(axis=1, keepdims=True) + 1e-300
+        guesses = model.family.impute(model.step.terms, self._family_rows(view), posterior)
+        if view.encoding.redundancy:
+            guesses = view.encoding.redundancy.restore(guesses)
+        return replace(
+            self, rows=replace(self.rows, values=np.where(np.isnan(values), guesses, values))
+        )
+
+    def _family_rows(self, view: View) -> Rows:
+        return view.model.reader.family_rows(Rows(self.rows.values, self.rows.gaps))
+
+
+def _of_chunk(model: Model, most: int, chunk: Chunk) -> Points:
+    values, ranges = model.reader.encoded(chunk)
+    rows = Rows(values, bool(ranges[2].any()), row_weights(chunk, values.shape[0]))
+    luck = 1 - np.random.default_rng(chunk.first_row).random(len(rows))
+    points = Points(rows, rows.row_weights / luck, int(np.count_nonzero(rows.row_weights))).fewer(
+        most
+    )
+    return replace(points, rows=points.rows.on_host())

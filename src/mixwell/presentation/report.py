@@ -1,0 +1,105 @@
+"""One HTML file that holds the summary and the pictures, and needs nothing else."""
+
+import base64
+import io
+from collections.abc import Iterator
+from typing import Any
+
+from mixwell import __version__
+from mixwell.files import atomic_write
+from mixwell.presentation import document
+from mixwell.presentation.curves import draw_selection
+from mixwell.presentation.plots import DPI, Subject
+from mixwell.presentation.style import Canvas
+from mixwell.presentation.summary import summarise
+from mixwell.presentation.view import View
+
+_PAGE = """<!doctype html>
+<html lang="en">
+<head>
+<meta charset="utf-8">
+<meta name="viewport" content="width=device-width, initial-scale=1">
+<meta http-equiv="Content-Security-Policy"
+  content="default-src 'none'; img-src data:; style-src 'unsafe-inline'">
+<title>{title}</title>
+<style>
+body {{ font: 16px/1.45 system-ui, sans-serif; color: #222; background: white; max-width: 52em;
+  margin: 0 auto; padding: 1em 1em 3em }}
+h1 {{ font-size: 1.5em; line-height: 1.25; overflow-wrap: anywhere }}
+figure {{ margin: 1.5em 0; break-inside: avoid }}
+img {{ max-width: 100%; height: auto }}
+ul {{ padding-left: 1.2em }}
+footer {{ margin-top: 3em }}
+@media (max-width: 30em) {{ body {{ font-size: 14px }} }}
+{style}
+</style>
+</head>
+<body class="mixwell">
+<h1>{title}</h1>
+{content}
+<footer class="caption">Made by mixwell {version}.</footer>
+</body>
+</html>
+"""
+
+_CAPTIONS = {
+    "density": "The data's histogram, under the density of each component and of all together.",
+    "scatter": "Each row has the colour of its most probable component.",
+    "pairs": "Each pair of columns. A row has the colour of its most probable component.",
+    "projection": "The two directions through the columns that best tell the components apart.",
+    "profiles": "The components, column by column.",
+    "uncertainty": "How sure the assignments are. The longer a curve stays near zero, the more "
+    "clearly that component stands apart.",
+    "selection": "The candidates that were compared.",
+    "trace": "The log-likelihood after each iteration of EM. It levels off as the fit converges.",
+}
+
+
+def report(estimator: Any, X: Any = None, path: Any = None, **options: Any) -> str:
+    """The page, which is also written to `path` if that is given. `options` are `summary`'s."""
+    content = summarise(estimator, X, **options).document
+    weights = options.get("sample_weight"), options.get("survey_weight")
+    subject = Subject(View(estimator), X, None, *weights)
+    parts = list(map(document.section_html, content.sections))
+    after = 1 + [section.heading for section in content.sections].index("Components")
+    parts[after:after] = [_figure(subject.draw(Canvas(), k), k) for k in _model_kinds(subject)]
+    if checks := list(_checks(subject, options.get("selection"))):
+        parts += ["<h3>Checks of the fit</h3>", *checks]
+    page = _PAGE.format(
+        title=document.escaped(content.title),
+        style=document.STYLE,
+        content="\n".join(parts),
+        version=__version__,
+    )
+    if path is not None:
+        with atomic_write(path, "w") as file:
+            file.write(page)
+    return page
+
+
+def _model_kinds(subject: Subject) -> list[str]:
+    first = subject.suitable_kind()
+    if first != "profiles":
+        return [first, *["profiles"] * (first in ("pairs", "projection") and subject.view.size > 1)]
+    n = len(subject.continuous)
+    return [first, *["density" if n == 1 else "scatter" if n == 2 else "projection"] * (n > 0)]
+
+
+def _checks(subject: Subject, selection: Any) -> Iterator[str]:
+    if subject.X is not None and len(subject.view.shares) > 1:
+        yield _figure(subject.draw(Canvas(), "uncertainty"), "uncertainty")
+    if selection is not None:
+        draw_selection(ax := Canvas().single(), selection, beside=True)
+        yield _figure(ax, "selection")
+    if len(getattr(subject.view.estimator, "history_", ())) > 1:
+        yield _figure(subject.draw(Canvas(Canvas().single((6.4, 2.8))), "trace"), "trace")
+
+
+def _figure(ax: Any, kind: str) -> str:
+    image, caption = io.BytesIO(), document.escaped(_CAPTIONS[kind])
+    ax.figure.savefig(image, format="png", dpi=DPI)
+    return (
+        f'<figure><img alt="{caption}" width="{round(105 * ax.figure.get_figwidth())}" '
+        f'src="data:image/png;base64,{base64.b64encode(image.getvalue()).decode()}">'
+        f'<figcaption class="caption">{caption}</figcaption></figure>'
+    )
