@@ -13,6 +13,10 @@ PathLike = str | os.PathLike[str]
 _STANDARD_OUTPUT = ("-", "/dev/stdout")
 
 
+def is_standard_output(path: PathLike | None) -> bool:
+    return path is not None and os.fspath(path) in _STANDARD_OUTPUT
+
+
 def _is_stream(path: PathLike) -> bool:
     """Whether the path is a device or pipe, which must be written to and not replaced."""
     name = os.fspath(path)
@@ -29,7 +33,8 @@ def _is_same_file(first: PathLike, second: PathLike) -> bool:
 
 def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike | None]) -> None:
     """Raise now if an output could not be written, or would replace an input or another output."""
-    taken = [(path, "the input") for path in inputs if path is not None]
+    # Standard input may be a file that the shell opened.
+    taken = [("/dev/stdin" if path == "-" else path, "the input") for path in inputs if path]
     for output in outputs:
         if output is None or _is_stream(output):
             continue
@@ -52,7 +57,7 @@ def check_outputs(outputs: Iterable[PathLike | None], inputs: Iterable[PathLike 
 def atomic_write(path: PathLike, mode: str = "wb") -> Iterator[IO[Any]]:
     """Yield a file (``"wb"``, or ``"w"`` for UTF-8) that becomes `path` if the block succeeds."""
     text: dict[str, Any] = {} if "b" in mode else {"encoding": "utf-8", "newline": ""}
-    if os.fspath(path) in _STANDARD_OUTPUT:
+    if is_standard_output(path):
         sys.stdout.flush()
         yield sys.stdout if text else sys.stdout.buffer
         sys.stdout.flush()

@@ -92,6 +92,13 @@ def _parse(text: pl.Series, decimal: str | None) -> pl.Series:
     return text.cast(pl.Float64, strict=False)
 
 
+def with_points(cells: pl.Series) -> pl.Series:
+    """Text whose numbers have decimal commas, with those numbers in plain form."""
+    text = cells.str.strip_chars()
+    plain = text.str.replace_all(f"[.{_GROUP_MARKS}]", "").str.replace(",", ".", literal=True)
+    return plain.zip_with(text.str.contains(_NUMBER[","]).fill_null(False), cells)
+
+
 def _without(cells: pl.Series, is_gap: pl.Series) -> pl.Series:
     return cells.set(is_gap.fill_null(False), None) if is_gap.any() else cells
 

@@ -143,7 +143,7 @@ def choose_columns(
     declared = find_columns(table, categorical)
     reasons = dict.fromkeys(set(table.columns) - {*named, *declared} if named else (), "not named")
     reasons |= dict.fromkeys(find_columns(table, exclude), "excluded")
-    for name in find_columns(table, reserved):
+    for name in (reserved := find_columns(table, reserved)):
         if name in named:
             raise TableError(f"Column {name!r} is in --columns, but another option uses it.")
         reasons[name] = "used by another option"
@@ -176,7 +176,7 @@ def choose_columns(
         if table.kinds[name] == "number" and name not in reasons and name not in as_text
     ]
     # Run for named columns too, so that a stray word is reported before any fitting.
-    by_value = _value_reasons(table, numbers, family, as_text)
+    by_value = _value_reasons(table, numbers, family, [*as_text, *reserved])
     if not named:
         reasons |= by_value
     left_out = {name: reasons[name] for name in table.columns if name in reasons}

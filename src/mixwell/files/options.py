@@ -1,5 +1,6 @@
 """What a user can say about a file, and the error that asks them to."""
 
+import re
 from collections.abc import Sequence
 from dataclasses import dataclass
 
@@ -9,6 +10,11 @@ _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": SPACES, "comma": ",", "se
 
 class TableError(ValueError):
     """A table cannot be read, or used, as asked."""
+
+
+def _listed_marks(typed: str) -> list[str]:
+    """Commas separate marks. One that may be a decimal comma waits until the file is known."""
+    return [typed] if re.fullmatch(r"-?\d+,\d+", typed) else typed.split(",")
 
 
 @dataclass(frozen=True)
@@ -25,7 +31,8 @@ class ReadOptions:
 
     def __post_init__(self) -> None:
         markers = [self.na] if isinstance(self.na, str | int | float) else self.na
-        object.__setattr__(self, "na", tuple(str(marker).strip() for marker in markers))
+        marks = (part.strip() for marker in markers for part in _listed_marks(str(marker)))
+        object.__setattr__(self, "na", tuple(dict.fromkeys(marks)))
         if self.separator is not None:
             separator = _SEPARATOR_NAMES.get(self.separator, self.separator)
             if len(separator.encode()) != 1 or separator in '"\r\n':

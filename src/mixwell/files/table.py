@@ -14,7 +14,7 @@ import polars as pl
 
 from .atomic import PathLike
 from .binary import NpyReader, ParquetReader, excel_reader
-from .cells import Kind, column_of, kind_of, to_numbers, to_text
+from .cells import Kind, column_of, kind_of, to_numbers, to_text, with_points
 from .options import ReadOptions, TableError
 from .source import Block, Reader, Source
 from .text import TextReader
@@ -77,6 +77,8 @@ class Table:
     columns : unique, non-empty column names.
     unnamed : the columns that the header leaves without a name.
     kinds : ``"number"``, ``"text"``, ``"date"`` or ``"empty"`` for each column.
+    has_header : whether the names come from the file.
+    na : the user's own marks of a gap.
     sample : the first rows, as written.
     is_large : whether the table should be streamed instead of read whole.
     """
@@ -102,7 +104,10 @@ class Table:
             f"Renamed a repeated {old!r} to {new!r}." for old, new in names if old and old != new
         ]
         self.is_large = sum(reader.size for reader in self._readers) > LARGE_BYTES
-        self._na = options.na
+        self.has_header = first.header is not None
+        # "98,99" is two marks, unless the file writes its numbers in that way.
+        marks = list(map(str, options.na))
+        self.na = marks if first.decimal == "," else [p for mark in marks for p in mark.split(",")]
         self._parsed: tuple[set[str], list[tuple[Reader, Block]]] | None = None
         self._find_kinds()
 
@@ -144,8 +149,8 @@ class Table:
             return "number"
         if cells.dtype.is_temporal():
             return "date"
-        text = to_text(cells, self._na).drop_nulls()
-        return kind_of(text.gather_every(1 + len(text) // _SAMPLE_CELLS).to_list(), self._na)
+        text = to_text(cells, self.na).drop_nulls()
+        return kind_of(text.gather_every(1 + len(text) // _SAMPLE_CELLS).to_list(), self.na)
 
     def _numbers(self, as_text: Collection[str]) -> set[str]:
         numeric = {name for name, kind in self.kinds.items() if kind in ("number", "empty")}
@@ -158,9 +163,9 @@ class Table:
         for name in self.columns if columns is None else columns:
             cells = column_of(block.cells, name)
             if name not in numbers:
-                typed.append(to_text(cells, self._na).alias(name))
+                typed.append(to_text(cells, self.na).alias(name))
                 continue
-            values, stray = to_numbers(cells, reader.decimal, self._na)
+            values, stray = to_numbers(cells, reader.decimal, self.na)
             if stray is not None:
                 cell = str(cells[stray]).strip()
                 marks = ", --decimal to name the decimal mark" * bool({*",."} & {*cell})
@@ -178,7 +183,8 @@ class Table:
     ) -> pl.DataFrame:
         """All rows: numbers as floats, the rest and `as_text` as String, gaps as null."""
         numbers = self._numbers(as_text)
-        if self._parsed is None or self._parsed[0] != numbers:
+        as_written = set(self.columns if columns is None else columns) - numbers
+        if self._parsed is None or self._parsed[0] & as_written:
             self._parsed = numbers, list(self._blocks(numbers))
         return pl.concat([self._typed(*part, columns, numbers) for part in self._parsed[1]])
 
@@ -193,11 +199,19 @@ class Table:
     def batches_with_cells(
         self, columns: Sequence[str] | None = None, as_text: Collection[str] = ()
     ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
-        """Pairs of a typed batch and the same rows with every column as it was written."""
+        """Pairs of a typed batch and the same rows with every column as it was written.
+
+        Only decimal commas change, to points, as in the numbers that will stand beside them.
+        """
         numbers = self._numbers(as_text)
         for reader, block in self._blocks():
-            written = pl.DataFrame([block.cells[name] for name in self.columns])
-            yield self._typed(reader, block, columns, numbers), written
+            written = [block.cells[name] for name in self.columns]
+            if reader.decimal == ",":
+                written = [
+                    with_points(cells) if self.kinds[cells.name] == "number" else cells
+                    for cells in written
+                ]
+            yield self._typed(reader, block, columns, numbers), pl.DataFrame(written)
 
     def locate(self, row: int) -> str:
         """Where data row `row` (from 0) is, such as ``"data.csv, line 12"``. Reads up to it."""

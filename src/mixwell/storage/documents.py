@@ -125,6 +125,10 @@ def check_outline(document: Any) -> None:
         )
     if version < 1:
         raise ValueError(f"There is no format_version {version}.")
+    if "by" in document:
+        typed(document["by"], str, "by", "a column's name")
+        if not (document["by"] and typed(document.get("models"), dict, "models", "an object")):
+            raise ValueError("by and models can't be empty.")
     if document.get("columns") is not None:
         list_of(document["columns"], str, "columns", "names")
     if typed(document.get("n_trials", 1), int, "n_trials", "a whole number") >= 2**63:
@@ -133,6 +137,22 @@ def check_outline(document: Any) -> None:
         for levels in list_of(document["categories"], list, "categories", "lists"):
             if not all(isinstance(level, str | int | float) for level in levels):
                 raise ValueError("categories must hold only text, numbers, true and false.")
+
+
+def of_group(document: dict[str, Any], group: Any) -> dict[str, Any]:
+    """One group's model, of a document that has one for each. None stands for a plain one."""
+    if "by" not in document:
+        if group is not None:
+            raise ValueError("It has one model, and no groups.")
+        return document
+    if group is None or str(group) not in document["models"]:
+        problem = "" if group is None else f", but none for {group!r}"
+        example = next(iter(document["models"]))
+        raise ValueError(
+            f"It has a model for each {document['by']!r}{problem}. For example, pass "
+            f"group={example!r}."
+        )
+    return document["models"][str(group)]
 
 
 def from_document(document: Any) -> BaseMixture:

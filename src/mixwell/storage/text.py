@@ -11,7 +11,7 @@ from typing import Any
 
 from mixwell.estimators.base import BaseMixture
 from mixwell.files.atomic import PathLike, atomic_write
-from mixwell.storage.documents import check_outline, from_document, to_document
+from mixwell.storage.documents import check_outline, from_document, of_group, to_document
 
 # What JSON allows raw, but a terminal would obey or UTF-8 can't hold.
 _UNPRINTABLE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -75,8 +75,11 @@ def read_document(path: PathLike) -> dict[str, Any]:
     return document
 
 
-def load(path: PathLike) -> BaseMixture:
-    """The fitted estimator in a file that `save` wrote, or that was typed by hand."""
+def load(path: PathLike, group: Any = None) -> BaseMixture:
+    """The fitted estimator in a file that `save` wrote, or that was typed by hand.
+
+    `group` picks one of the models that `mixwell fit --by` saved together.
+    """
     document = read_document(path)
     with blaming(path):
-        return from_document(document)
+        return from_document(of_group(document, group))

@@ -1,0 +1,58 @@
+"""The `mixwell` command. Nothing heavy is imported until the arguments have been parsed."""
+
+import gc
+import os
+import signal
+import sys
+import warnings
+from collections.abc import Sequence
+from typing import NoReturn
+
+import click
+
+from mixwell.cli.commands import mixwell
+from mixwell.cli.messages import describe, tell
+
+_INTERRUPTED, _BROKEN_PIPE, _TERMINATED = 130, 141, 143  # as a shell reports those signals
+
+
+def run(arguments: Sequence[str] | None = None) -> int:
+    """Carry out a command line, report any failure, and return the exit code."""
+    try:
+        with warnings.catch_warnings():
+            warnings.showwarning = lambda warning, *_, **__: tell("Warning", str(warning))
+            code = mixwell.main(arguments, "mixwell", standalone_mode=False)
+        sys.stdout.flush()
+        return code or 0
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        return error.exit_code
+    except click.UsageError as error:
+        command = error.ctx.command_path if error.ctx else "mixwell"
+        tell("Error", f"{error.format_message()}\nSee '{command} --help'.")
+        return error.exit_code
+    except (click.Abort, KeyboardInterrupt):
+        return _INTERRUPTED
+    except SystemExit as stop:
+        # click ends in this way when a pipe's reader has left.
+        if isinstance(stop.__context__, BrokenPipeError):
+            return _BROKEN_PIPE
+        raise
+    except Exception as error:
+        if os.environ.get("MIXWELL_DEBUG"):
+            raise
+        tell("Error", describe(error))
+        return 1
+
+
+def main() -> NoReturn:
+    # As an exception, so that a half-written output is removed.
+    signal.signal(signal.SIGTERM, lambda *_: sys.exit(_TERMINATED))
+    sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
+    # Imports make a million objects that never die. Searching them for cycles is wasted time.
+    gc.set_threshold(200_000, 20, 100)
+    code = run()
+    if code:  # Python would try again to write what a closed pipe or a full disk refused.
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
+    gc.freeze()
+    sys.exit(code)

@@ -1,0 +1,205 @@
+"""The commands, their options and their help."""
+
+import sys
+from functools import partial
+from typing import Any
+
+import click
+from click import option
+
+from mixwell import __version__
+from mixwell.cli.options import Request, parse_sizes, parse_words, reading_options
+from mixwell.files.atomic import check_outputs, is_standard_output
+
+_POSITIVE = click.FloatRange(0, min_open=True)
+_columns = partial(option, multiple=True, metavar="A,B")
+_column = partial(option, metavar="COLUMN")
+_words = partial(option, multiple=True, callback=parse_words)
+_count = partial(option, type=click.IntRange(1), metavar="N")
+_flag = partial(option, is_flag=True)
+_seed = partial(option, "--seed", type=click.IntRange(0), metavar="N")
+_threads = _count("--threads", help="Threads to use.  [default: all cores]")
+_csv = option("-o", "--output", metavar="CSV", help="Where to write.  [default: standard output]")
+_group = option("--group", metavar="NAME", help="One of the models that fit --by saved.")
+_full = _flag("--full", help="Don't shorten long tables.")
+
+_CLASHES = [
+    ("frequency", "weights"),
+    *(("by", other) for other in ("plot", "animate", "report", "scheduler")),
+]
+
+
+def _import_estimators() -> None:
+    """scikit-learn imports pandas wherever it can. That is slow, and nothing here needs it."""
+    if "pandas" not in sys.modules:
+        sys.modules["pandas"] = None  # type: ignore[assignment]
+        try:
+            import mixwell.estimators.registry  # noqa: F401
+        finally:
+            del sys.modules["pandas"]
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
+@click.version_option(__version__, message="%(prog)s %(version)s")
+def mixwell() -> None:
+    """Find the groups in a table with a mixture model.
+
+    \b
+    Examples:
+      mixwell fit data.csv --report report.html
+      mixwell fit data.csv -k 3 -o model.json
+      mixwell predict model.json new.csv -o assigned.csv
+    """
+
+
+@mixwell.command()
+@click.argument("file")
+@option(
+    "-k",
+    "--components",
+    "sizes",
+    metavar="K",
+    callback=parse_sizes,
+    help="The number of components, or a range to choose from: 3, 1-9.  [default: choose]",
+)
+@_words(
+    "--family",
+    metavar="NAME",
+    help="gaussian, student, multinomial, poisson, categorical or mixed; or several to choose "
+    "from.  [default: gaussian]",
+)
+@_words(
+    "--covariance",
+    metavar="NAME",
+    help="full, tied, diag, spherical, or EII to VVV; or several to choose from.  "
+    "[default: full with one -k, or else all 14]",
+)
+@option(
+    "--criterion",
+    type=click.Choice(["bic", "icl", "aic", "sabic", "cv"], case_sensitive=False),
+    default="bic",
+    help="By which to choose.  [default: bic]",
+)
+@_seed(default=0, help="Of the search and of resampling.  [default: 0]")
+@_columns("--columns", help="Fit these columns.  [default: all that suit the family]")
+@_columns("--exclude", help="Leave these columns out.")
+@_columns("--categorical", help="These columns are categories. Makes mixed the default family.")
+@_columns("--counts", help="These columns are counts. Makes mixed the default family.")
+@_columns("--log", help="Fit the logarithm of these skewed columns.")
+@_columns("--asinh", help="Fit asinh(x / cofactor) of these. A:5 gives A its own cofactor.")
+@option("--cofactor", type=_POSITIVE, metavar="X", help="For --asinh.  [default: 1]")
+@_column("--truth", help="Known classes to compare with. They don't affect the fit.")
+@_column("--labels", help="Known classes that steer the fit; empty or -1 where unknown.")
+@_column("--frequency", help="How often each row occurs.")
+@_column("--weights", help="Survey weights, whose scale changes nothing.")
+@_column("--by", help="Fit one model for each value of this column.")
+@option("--start", metavar="MODEL", help="Start from the parameters in a model file.")
+@_words("--fix", metavar="NAMES", help="Hold parameters at their start, such as weights,means.")
+@_flag("--noise", help="Add a uniform component that takes outliers.")
+@option("--dof", type=_POSITIVE, metavar="X", help="Hold Student-t's degrees of freedom at X.")
+@_flag("--shared-dof", help="Estimate one such value for all components.")
+@_count("--starts", help="Starts to try.  [default: by the size of the problem]")
+@_count("--max-iter", help="The most iterations.")
+@_threads
+@option("--scheduler", metavar="ADDRESS", help="Fit on this Dask cluster.")
+@_count("--bootstrap", type=click.IntRange(2), help="Standard errors from N resamples.")
+@_count("--test", help="Test K against K + 1 components, with N simulations.")
+@_flag("--trace", help="List the parameters at each iteration.")
+@_full
+@_flag("--json", help="Print the model file in place of the summary.")
+@option("-o", "--output", metavar="MODEL", help="Save the model as JSON.")
+@option("--assign", metavar="CSV", help="Write the rows with their components and probabilities.")
+@option("--plot", metavar="PNG", help="Draw the fit, as PNG, SVG or PDF.")
+@option("--animate", metavar="GIF", help="Draw the iterations.")
+@option("--report", metavar="HTML", help="Write one page with the summary and pictures.")
+@reading_options
+def fit(**options: Any) -> int:
+    """Fit a mixture to the rows of FILE.
+
+    FILE is CSV or similar text, xlsx, Parquet or npy, maybe gzipped; a quoted pattern such as
+    'parts/*.csv'; or - for standard input.
+
+    \b
+    Examples:
+      mixwell fit data.csv --report report.html
+      mixwell fit faithful.csv -k 2 --family student
+      mixwell fit survey.csv --family categorical -k 1-5 --weights w
+      mixwell fit cells.csv -k 4 --asinh CD4,CD8 --cofactor 150 --assign cells-assigned.csv
+      mixwell fit genes.csv -k 2 --by gene --columns expression -o models.json
+    """
+    request = Request(**options)
+    for one, other in _CLASHES:
+        if options[one] is not None and options[other] is not None:
+            raise click.UsageError(f"--{one} can't be combined with --{other}.")
+    if request.cofactor and not request.asinh:
+        raise click.UsageError("--cofactor needs --asinh.")
+    if sum(map(is_standard_output, request.outputs)) + request.json > 1:
+        raise click.UsageError("Only one output can go to standard output.")
+    check_outputs(request.outputs, [request.file, request.start])
+    _import_estimators()
+    from mixwell.cli.fitting import run_fit
+
+    return run_fit(request)
+
+
+@mixwell.command()
+@click.argument("model")
+@click.argument("file")
+@_csv
+@_columns("--columns", help="The columns that stand for the model's, in its order.")
+@_group
+@_threads
+@reading_options
+def predict(model: str, file: str, output: str | None, **options: Any) -> None:
+    """Assign the rows of FILE to the components of a saved MODEL.
+
+    Writes every row with all its columns, its component, the probability of each component and
+    its log-density. The model's columns are found by name.
+
+    \b
+    Example:
+      mixwell predict model.json new.csv -o assigned.csv
+    """
+    check_outputs([output], [model, file])
+    _import_estimators()
+    from mixwell.cli.predicting import run_predict
+
+    run_predict(model, file, output, **options)
+
+
+@mixwell.command()
+@click.argument("model")
+@_count("-n", "--rows", "n_rows", required=True, help="How many rows to draw.")
+@_csv
+@_seed(help="Draw the same rows every time.")
+@_group
+def sample(model: str, output: str | None, **options: Any) -> None:
+    """Draw rows from a saved MODEL, each with its component.
+
+    \b
+    Example:
+      mixwell sample model.json -n 1000 --seed 1 -o simulated.csv
+    """
+    check_outputs([output], [model])
+    _import_estimators()
+    from mixwell.cli.sampling import run_sample
+
+    run_sample(model, output, **options)
+
+
+@mixwell.command()
+@click.argument("model")
+@_group
+@_full
+@_flag("--json", help="Print the model as a complete model file.")
+def show(model: str, **options: Any) -> None:
+    """Print the summary of a saved MODEL.
+
+    \b
+    Example:
+      mixwell show model.json
+    """
+    _import_estimators()
+    from mixwell.cli.saved import run_show
+
+    run_show(model, **options)

@@ -1,0 +1,110 @@
+"""The kinds of value that options take, and what `fit` was asked to do."""
+
+import functools
+import re
+from collections.abc import Callable
+from dataclasses import dataclass, fields
+from typing import Any
+
+import click
+
+from mixwell.files.options import ReadOptions, TableError
+
+Names = tuple[str, ...]
+_MOST_SIZES = 1000
+
+
+@dataclass(frozen=True)
+class Request:
+    """The options of `fit`. Lists of columns are as typed, since a name may hold a comma."""
+
+    file: str
+    reading: ReadOptions
+    sizes: list[int] | None
+    family: Names
+    covariance: Names
+    criterion: str
+    seed: int
+    columns: Names
+    exclude: Names
+    categorical: Names
+    counts: Names
+    log: Names
+    asinh: Names
+    cofactor: float | None
+    truth: str | None
+    labels: str | None
+    frequency: str | None
+    weights: str | None
+    by: str | None
+    start: str | None
+    fix: Names
+    noise: bool
+    dof: float | None
+    shared_dof: bool
+    starts: int | None
+    max_iter: int | None
+    threads: int | None
+    scheduler: str | None
+    bootstrap: int | None
+    test: int | None
+    trace: bool
+    full: bool
+    json: bool
+    output: str | None
+    assign: str | None
+    plot: str | None
+    animate: str | None
+    report: str | None
+
+    @property
+    def outputs(self) -> list[str | None]:
+        return [self.output, self.assign, self.plot, self.animate, self.report]
+
+
+def parse_sizes(context: Any, option: Any, typed: str | None) -> list[int] | None:
+    """From "3", "1-9" or "2,4-6". A range of one size stays a list of two, and so a selection."""
+    if typed is None:
+        return None
+    sizes: list[int] = []
+    for part in typed.split(","):
+        ends = re.fullmatch(r"\s*(\d{1,9})\s*(?:(?:-|:|\.\.)\s*(\d{1,9}))?\s*", part)
+        low, high = (int(ends[1]), int(ends[2] or ends[1])) if ends else (0, 0)
+        if not ends or not 1 <= low <= high:
+            raise click.BadParameter(f"{typed!r} is not a number from 1 up or a range such as 1-9.")
+        if high - low >= _MOST_SIZES:
+            raise click.BadParameter(f"A range can hold at most {_MOST_SIZES} sizes.")
+        sizes += [*range(low, high + 1), *[high] * bool(ends[2])]
+    return sizes
+
+
+def parse_words(context: Any, option: Any, typed: Names) -> Names:
+    """From an option that may be repeated, and may list several words with commas."""
+    words = (word.strip() for value in typed for word in value.split(","))
+    return tuple(dict.fromkeys(filter(None, words)))
+
+
+_READING = [
+    click.option("--na", multiple=True, metavar="MARK", help="Further marks of a gap: -99,ND."),
+    click.option("--separator", metavar="CHAR", help="Between fields: a character, tab or space."),
+    click.option("--decimal", metavar="CHAR", help="The decimal mark: . or ,"),
+    click.option("--encoding", metavar="NAME", help="Of a text file, such as cp1252 or cp932."),
+    click.option("--header/--no-header", default=None, help="Whether the first row holds names."),
+    click.option("--skip", default=0, metavar="N", help="Lines to skip at the top."),
+    click.option("--sheet", metavar="NAME", help="Of a workbook: a name, or a number from 1."),
+]
+
+
+def reading_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    """Add the options on reading a table, and pass them on as one argument, `reading`."""
+
+    @functools.wraps(command)
+    def gathered(**options: Any) -> Any:
+        own = {field.name: options.pop(field.name) for field in fields(ReadOptions)}
+        try:
+            reading = ReadOptions(**own)
+        except TableError as error:
+            raise click.UsageError(str(error)) from None
+        return command(reading=reading, **options)
+
+    return functools.reduce(lambda wrapped, option: option(wrapped), _READING[::-1], gathered)

@@ -1,0 +1,106 @@
+"""`mixwell predict`: find a saved model's columns in a table, and assign its rows."""
+
+from collections import Counter
+from collections.abc import Iterator
+from dataclasses import replace
+
+import polars as pl
+
+from mixwell.cli.assignments import Assigner, assignments
+from mixwell.cli.inputs import named_columns
+from mixwell.cli.messages import tell_notes
+from mixwell.cli.options import Names
+from mixwell.cli.saved import Saved
+from mixwell.cli.terminal import working
+from mixwell.estimators.base import BaseMixture
+from mixwell.estimators.registry import family_name
+from mixwell.files import (
+    ReadOptions,
+    Table,
+    TableError,
+    check_outputs,
+    choose_columns,
+    find_columns,
+    open_table,
+    write_csv,
+)
+from mixwell.presentation.text import counted
+
+
+def run_predict(
+    model: str,
+    file: str,
+    output: str | None,
+    columns: Names,
+    group: str | None,
+    threads: int | None,
+    reading: ReadOptions,
+) -> None:
+    saved = Saved(model, group)
+    table = open_table(file, replace(reading, na=[*reading.na, *saved.na]))
+    check_outputs([output], table.paths)
+    by = saved.by and find_columns(table, [saved.by])[0]
+    first = next(iter(saved.models.values()))
+    found, notes = _columns(table, first, columns, by)
+    as_text = [
+        found[j]
+        for estimator in saved.models.values()
+        for j, levels in estimator._model.encoding.levels.items()
+        if any(isinstance(level, str | bool) for level in levels)
+    ]
+    for estimator in saved.models.values():
+        estimator.n_jobs = threads
+    assigner = Assigner(found, [*as_text, *filter(None, [by])], saved.models if by else first, by)
+    doubts: Counter[str] = Counter()
+    with working("Assigning"):
+        write_csv(_watched(table, assigner, doubts), output)
+    notes += [doubt.format(counted(n, "row")) for doubt, n in doubts.items() if n]
+    tell_notes([*table.notes, *notes])
+
+
+def _columns(
+    table: Table, estimator: BaseMixture, typed: Names, by: str | None
+) -> tuple[list[str], list[str]]:
+    """The table's column for each of the model's, and any note on how they were found."""
+    encoding = estimator._model.encoding
+    is_positional = not encoding.names or (
+        not table.has_header and not set(encoding.names) <= set(table.columns)
+    )
+    if typed:
+        found = named_columns(table, typed)
+    elif not is_positional:
+        try:
+            return find_columns(table, encoding.names or ()), []
+        except TableError as error:
+            raise TableError(f"{error}\nThe model needs it; --columns names others.") from None
+    elif len(found := [name for name in table.columns if name != by]) > encoding.n_columns:
+        found = choose_columns(table, family_name(estimator), reserved=filter(None, [by])).used
+    if len(set(found)) != len(found) or len(found) != encoding.n_columns:
+        raise TableError(
+            f"The model needs {counted(encoding.n_columns, 'column')}, not {found}.\n"
+            "Name them in its order with --columns."
+        )
+    note = f"With no names to go by, took {', '.join(found)} as the model's columns, in that order."
+    return found, [note] * (not typed)
+
+
+def _watched(table: Table, assigner: Assigner, doubts: Counter[str]) -> Iterator[pl.DataFrame]:
+    """The rows to write. Counts those about which the model knows less than it may seem."""
+    levels: dict[str, set[str]] = {}
+    for estimator in assigner.estimators:
+        for j, own in estimator._model.encoding.levels.items():
+            levels.setdefault(assigner.columns[j], set()).update(map(str, own))
+    for typed, written in assignments(table, assigner):
+        for name, known in levels.items():
+            cells = typed[name].alias("cell").drop_nulls().value_counts().iter_rows()
+            shown = repr(name).replace("{", "{{").replace("}", "}}")
+            doubt = f"A level of {shown} that the model never saw counts as a gap, in {{}}."
+            doubts[doubt] += sum(n for cell, n in cells if not _spellings(cell) & known)
+        doubts["There is no model for the group of {}."] += written.to_series(-1).null_count()
+        yield written
+
+
+def _spellings(cell: str | float) -> set[str]:
+    if isinstance(cell, str):
+        return {cell, *{cell.title()} & {"True", "False"}}
+    return {str(cell), str(cell).removesuffix(".0")}
