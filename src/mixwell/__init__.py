@@ -15,6 +15,10 @@ if TYPE_CHECKING:
     from mixwell.inference import bootstrap as bootstrap
     from mixwell.inference import likelihood_ratio_test as likelihood_ratio_test
     from mixwell.many import fit_many as fit_many
+    from mixwell.presentation.animation import animate as animate
+    from mixwell.presentation.report import report as report
+    from mixwell.presentation.steps import iterations as iterations
+    from mixwell.presentation.truth import compare as compare
     from mixwell.selection import select as select
     from mixwell.storage import load as load
 
@@ -35,6 +39,10 @@ _HOMES = {
     "likelihood_ratio_test": "inference",
     "load": "storage",
     "select": "selection",
+    "animate": "presentation.animation",
+    "compare": "presentation.truth",
+    "iterations": "presentation.steps",
+    "report": "presentation.report",
 }
 __all__ = list(_HOMES)
 

@@ -10,13 +10,15 @@ from mixwell.engine.batch import Batch, Mixture, make_plan
 from mixwell.engine.loop import Fit, Observer, run
 from mixwell.engine.partitions import Cloud, from_partitions
 from mixwell.engine.passes import Pass
-from mixwell.engine.search import PRIOR, Effort, Pool, Search
+from mixwell.engine.search import PRIOR, Effort, Pool, Search, flaws_of
 from mixwell.engine.stopping import Rule, Status
 from mixwell.families.base import Family
+from mixwell.families.flaws import Flaw
 from mixwell.sources.base import Source
 
 _STARTS_OF_A_METHOD = 10
-_CLOSE_ON_SAMPLE = 5.0  # log-likelihoods this near may change places on all rows
+_FEW_ROWS = 60_000
+_CLOSE_ON_SAMPLE = 15.0  # log-likelihoods this near may change places on all rows
 _ALIKE = 1e-3  # in one row's standard errors
 
 
@@ -28,13 +30,13 @@ def sample_size(family: Family, size: int) -> int:
 
 @dataclass
 class Fitting:
-    """`sample` is all of the source's rows if `whole`, and otherwise a shuffled part of them."""
+    """`sample` is a shuffled part of the source's `n_rows` rows, or all of them."""
 
     mixture: Mixture
     size: int
     source: Source
     sample: Rows
-    whole: bool
+    n_rows: int
     rule: Rule
     rng: np.random.Generator
     seed: int | None = None  # with which a named method starts as it does in scikit-learn
@@ -60,7 +62,7 @@ class Fitting:
             if n_starts == 1:
                 return self._from_partition(cloud.with_known(starts[0][1], self.size))
         self.optima = pool = self._search(effort).optima(starts)
-        if not self.whole:
+        if len(self.sample) < self.n_rows:
             return self.from_start(self._best_on_all_rows(pool), check_ties=False)
         # Rerun from the winner's own start, so that the history is a real path of EM.
         replayed = run(self.mixture, self.source, pool.origin.single(0), self.rule).fits()[0]
@@ -70,14 +72,26 @@ class Fitting:
         return self.from_start((pool.origin if arrived else pool.batch).single(0), check_ties=False)
 
     def _best_on_all_rows(self, pool: Pool) -> Batch:
+        """Let close optima of the sample race on all rows, for longer where those are few."""
+        count, steps = (6, 40) if self.n_rows <= _FEW_ROWS else (3, 4)
         close = (pool.score > pool.score[0] - _CLOSE_ON_SAMPLE) & (
             pool.spurious == pool.spurious[0]
         )
-        if close.sum() < 2:
+        racing = np.flatnonzero(close)[:count]
+        if len(racing) < 2:
             return pool.batch.single(0)
-        rule = replace(self.rule, max_iter=min(self.rule.max_iter, 4))
-        outcome = run(self.mixture, self.source, pool.batch.take(np.flatnonzero(close)[:3]), rule)
-        return outcome.batch.single(int(np.nanargmax(outcome.log_likelihood)))
+        rule = Rule(min(self.rule.max_iter, steps), 0.01, accelerate=self.rule.accelerate)
+        outcome = run(self.mixture, self.source, pool.batch.take(racing), rule)
+        spurious = flaws_of(self.mixture, outcome.batch, outcome.mass).max(axis=1) >= Flaw.FEW_ROWS
+        winner = np.lexsort((-outcome.log_likelihood, spurious))[0]
+        behind = (
+            (outcome.log_likelihood - outcome.log_likelihood[winner])
+            * len(self.sample)
+            / self.n_rows
+        )
+        pool.log_likelihood[racing] = pool.log_likelihood[0] + behind
+        self.optima = pool.take(np.argsort(np.arange(len(close)) != racing[winner], kind="stable"))
+        return outcome.batch.single(int(winner))
 
     def _from_partition(self, labels: Array) -> Fit:
         return self.from_start(

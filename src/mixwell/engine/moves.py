@@ -1,5 +1,7 @@
 """Partitions near a local optimum from which EM may reach a better one."""
 
+from functools import cached_property
+
 import numpy as np
 
 from mixwell._types import Array
@@ -9,6 +11,7 @@ from mixwell.engine.batch import Batch, Mixture
 from mixwell.engine.partitions import Cloud, from_partitions
 from mixwell.engine.passes import Pass
 
+_REDRAWN_SHARE = 0.35
 _FEW_COMPONENTS = 4  # up to here, trying splits costs less than ranking them
 
 
@@ -20,7 +23,8 @@ class Neighbourhood:
     ) -> None:
         self.mixture, self.rows, self.cloud, self.model, self.rng = mixture, rows, cloud, model, rng
         self.size = int(model.plan[0, SIZE])
-        self.scores, posterior, _ = Pass.of(mixture, model).evaluate(rows, "scores", "posterior")
+        self.step = Pass.of(mixture, model)
+        self.scores, posterior, _ = self.step.evaluate(rows, "scores", "posterior")
         self.posterior = posterior[:, : self.size]
         self.labels = self.posterior.argmax(axis=1)
 
@@ -56,7 +60,9 @@ class Neighbourhood:
         while len(found) < count:
             kind, turn = len(found) % 4, int(rng.integers(1, 60))
             removed = expendable[min(rng.geometric(0.5), self.size) - 1]
-            if kind == 0:
+            if self._held_out is not None and self.rng.random() < _REDRAWN_SHARE:
+                found.append(self._redrawn())
+            elif kind == 0:
                 found.append(self._seeded(removed, turn))
             elif kind == 1:
                 found.append(self.refilled([removed], turn))
@@ -81,6 +87,22 @@ class Neighbourhood:
         moved = self.rng.random(len(labels)) < self.rng.uniform(0.05, 0.5)
         labels[moved] = self.rng.integers(self.size, size=moved.sum())
         return labels
+
+    @cached_property
+    def _held_out(self) -> Array | None:
+        log_weights, mass = (
+            self.step.log_weights[0, : self.size],
+            self.cloud.weights @ self.posterior,
+        )
+        density = np.log(self.posterior + 1e-300) + self.scores[:, None] - log_weights
+        found = self.mixture.family.held_out(self.step.terms[0], density, self.posterior, mass)
+        return None if found is None else found + log_weights
+
+    def _redrawn(self) -> Array:
+        """Draw each row's component as if it had no say in the fit, which holds on to its own."""
+        assert self._held_out is not None
+        heat = np.exp(self.rng.uniform(-0.7, 1.5))
+        return (self._held_out + heat * self.rng.gumbel(size=self._held_out.shape)).argmax(axis=1)
 
     def _regrouped(self, turn: int) -> Array:
         """Merge a component with the one that it overlaps most, and split them another way."""

@@ -24,6 +24,7 @@ from mixwell.sources.base import InMemory
 
 PRIOR = 0.1  # pseudo-rows for each component
 _RACE_ROWS = 1500  # starts are compared on at least this many rows
+_CLOSE, _MANY_OPTIMA = 25.0, 5
 
 
 @dataclass(frozen=True)
@@ -33,6 +34,7 @@ class Effort:
     moves: int = 16  # in each round
     rounds: int = 30
     patience: int = 2  # rounds without a gain
+    rugged_patience: int = 5  # where many optima are nearly as good as the best
     finalists: int = 6
     steps: int = 60  # of a run after the first
     ward: bool = True
@@ -54,8 +56,9 @@ class Effort:
             starts=scaled(self.starts, 8),
             survivors=scaled(self.survivors, 3),
             moves=scaled(self.moves, 8),
-            finalists=scaled(self.finalists, 2),
+            finalists=scaled(self.finalists, 4),
             patience=scaled(self.patience, 1),
+            rugged_patience=scaled(self.rugged_patience, 3),
         )
 
 
@@ -204,15 +207,18 @@ class Search:
     def improve(self, pool: Pool, problems: Array | None = None) -> Pool:
         """Try moves around each problem's best candidate, for as long as they find better."""
         effort = self.effort
-        patience = np.zeros(len(self.plan), int)
-        patience[slice(None) if problems is None else problems] = effort.patience
-        patience[self.plan[:, SIZE] == 1] = 0
+        failures = np.full(len(self.plan), effort.rounds)
+        failures[slice(None) if problems is None else problems] = 0
+        failures[self.plan[:, SIZE] == 1] = effort.rounds
         pool = pool.best(ALL_ROWS, 0.03)
         for _ in range(effort.rounds if effort.moves else 0):
             before = pool.take(pool.leaders())
+            close = np.abs(pool.score - before.score[pool.owner]) < _CLOSE
+            rugged = np.bincount(pool.owner, close) >= _MANY_OPTIMA
+            patience = np.where(rugged, effort.rugged_patience, effort.patience)
             starts = [
                 (problem, labels)
-                for problem in np.flatnonzero(patience > 0).tolist()
+                for problem in np.flatnonzero(failures < patience).tolist()
                 for labels in self.around(problem, before.batch).proposals(
                     effort.moves,
                     before.flaws[problem, : self.plan[problem, SIZE]] >= Flaw.FEW_ROWS,
@@ -226,7 +232,7 @@ class Search:
             after = pool.take(pool.leaders())
             worthwhile = max(0.1, 1e-4 * len(self.rows) / len(self._groups))
             gained = (after.score > before.score + worthwhile) | (after.spurious < before.spurious)
-            patience = np.where(gained, effort.patience, patience - 1)
+            failures = np.where(gained, 0, failures + 1)
         return pool
 
     @property
@@ -248,9 +254,20 @@ class Search:
             remaining,
             0.0,
         )
+        return pool._replace(score=self._final_scores(pool)).best(ALL_ROWS, 10 * remaining + 0.005)
+
+    def _final_scores(self, pool: Pool) -> Array:
+        """The likelihood, discounted by the prior where it rests on a small component.
+
+        Small means under half the smallest of the candidate that is best under the prior.
+        """
         terms = Pass.of(self.mixture, pool.batch).terms
-        penalty = self.mixture.family.log_prior(terms, pool.batch.plan, PRIOR)
-        return pool._replace(score=pool.score + penalty).best(ALL_ROWS, 10 * remaining + 0.005)
+        penalised = pool.score + self.mixture.family.log_prior(terms, pool.batch.plan, PRIOR)
+        order = np.lexsort((-penalised, pool.spurious, pool.owner))
+        steady = order[np.searchsorted(pool.owner[order], pool.owner)]
+        smallest = np.where(pool.batch.present, pool.batch.weights, 1).min(axis=1)
+        discounted = np.minimum(pool.score, pool.score[steady] + penalised - penalised[steady])
+        return np.where(smallest < smallest[steady] / 2, discounted, pool.score)
 
     def optima(self, starts: list[tuple[int, Array]] | None = None) -> Pool:
         """The whole search, from the default starts or the given ones."""

@@ -31,7 +31,6 @@ from mixwell.estimators.separation import Separation
 from mixwell.estimators.settings import check_common_settings
 from mixwell.estimators.watching import Watcher
 from mixwell.sources.base import Source
-from mixwell.sources.opening import open_source
 
 _EXACT_SEPARATION = 50_000  # rows; beyond, the summary's measures of overlap come from the sample
 
@@ -110,11 +109,7 @@ class BaseMixture(ParametrisedMixture):
 
     def fit_predict(self, X: Any, y: Any = None, **fit_args: Any) -> Any:
         """`fit(X, **fit_args).predict(X)`, except that a row with a known label keeps it."""
-        components = self.fit(X, y, **fit_args).predict(X)
-        if fit_args.get("labels") is None:
-            return components
-        labels = np.asarray(fit_args["labels"], np.float64)
-        return np.where(labels >= 0, labels, components).astype(np.int64)
+        return self._by_row(self.fit(X, y, **fit_args)._model.known_or_best, X, **fit_args)
 
     @contextlib.contextmanager
     def _working(self) -> Iterator[None]:
@@ -147,7 +142,8 @@ class BaseMixture(ParametrisedMixture):
 
     def _read(self, X: Any, rng: np.random.Generator, **per_row: Any) -> Dataset:
         partition = None if isinstance(self.init_params, str) or self._is_warm else self.init_params
-        chunks = open_source(X, partition=partition, **per_row)
+        opening = self._open if self._is_warm else self._open_to_fit
+        chunks = opening(X, partition=partition, **per_row)
         first = chunks.first()
         if self._is_warm:
             encoding = replace(self._model.encoding, redundancy=None, box=None)
@@ -215,7 +211,15 @@ class BaseMixture(ParametrisedMixture):
         watcher = Watcher(self, data, mixture) if self.callback or self.verbose else None
         seed = int(self.random_state) if isinstance(self.random_state, Integral) else None
         fitting = Fitting(
-            mixture, size, data.source, data.sample, data.whole, self._rule, rng, seed, watcher
+            mixture,
+            size,
+            data.source,
+            data.sample,
+            sum(data.lengths),
+            self._rule,
+            rng,
+            seed,
+            watcher,
         )
         in_order = True
         if found is not None:

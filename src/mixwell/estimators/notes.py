@@ -12,7 +12,7 @@ from mixwell.families.flaws import DESCRIPTIONS, Flaw
 _LISTED = 8
 
 
-def _listed(items: list[str]) -> str:
+def listed(items: list[str]) -> str:
     return ", ".join(items[:_LISTED]) + f" and {len(items) - _LISTED} more" * (len(items) > _LISTED)
 
 
@@ -21,7 +21,7 @@ def flaw_notes(flaws: Array) -> list[str]:
     for flaw in map(Flaw, sorted(set(flaws.tolist()) - {Flaw.NONE})):
         which = [str(k) for k in np.flatnonzero(flaws == flaw)]
         subject = (
-            f"Each of the components {_listed(which)}" if which[1:] else f"Component {which[0]}"
+            f"Each of the components {listed(which)}" if which[1:] else f"Component {which[0]}"
         )
         advice = " It may be spurious: try fewer components or a simpler model."
         notes.append(f"{subject} {DESCRIPTIONS[flaw]}.{advice * (flaw >= Flaw.FEW_ROWS)}")
@@ -29,11 +29,11 @@ def flaw_notes(flaws: Array) -> list[str]:
 
 
 def data_notes(data: Dataset) -> list[str]:
-    encoding, notes = data.encoding, []
+    encoding, notes = data.encoding, list(data.notes)
     constant = [encoding.order[j] for j in np.flatnonzero(data.ranges[0] == data.ranges[1])]
     if constant and not hasattr(data.sample.values, "indptr"):
         notes.append(
-            f"Column {_listed([encoding.labels[j] for j in constant])} is constant, so it says "
+            f"Column {listed([encoding.labels[j] for j in constant])} is constant, so it says "
             "nothing about the groups."
         )
     if redundancy := encoding.redundancy:
@@ -41,7 +41,7 @@ def data_notes(data: Dataset) -> list[str]:
             if others := [encoding.labels[i] for i in redundancy.kept[slopes != 0]]:
                 notes.append(
                     f"Column {encoding.labels[j]} is collinear: a linear combination of "
-                    f"{_listed(others)}. The groups were found without it."
+                    f"{listed(others)}. The groups were found without it."
                 )
     if n_gaps := int(data.ranges[2].sum()):
         notes.append(

@@ -23,6 +23,12 @@ def estimator_class(family: str) -> type[BaseMixture]:
     return ESTIMATORS[family.lower()]
 
 
+def family_title(estimator: BaseMixture) -> str:
+    name = family_name(estimator)
+    adjective = {"student": "Student-t", "mixed": "Mixed-type"}.get(name, name.capitalize())
+    return f"{adjective} mixture" if name in ESTIMATORS else name
+
+
 def family_name(estimator: BaseMixture) -> str:
     """The registered name, or the class's own for a family that a user added."""
     names = (name for name, known in ESTIMATORS.items() if isinstance(estimator, known))

@@ -131,6 +131,18 @@ class Family(ABC):
         """Sums that were taken under the parameters `old`, as if taken under `new`."""
         return sums
 
+    def expected_sums(self, params: Array) -> Array:
+        """The sums, for a mass of 1, whose estimates are `params`. A stream goes on from them.
+
+        By default they come from drawn rows, and are right to about 1%.
+        """
+        rng, resp = np.random.default_rng(0), np.full((10_000, 1), 1e-4)
+        terms = self.prepare(params, np.array([[params.shape[1]]]))[0]
+        drawn = (self.sample(own, len(resp), rng, None).astype(float) for own in params[0])
+        return np.hstack(
+            [self.statistics(t[None], X, resp)[None] for t, X in zip(terms, drawn, strict=True)]
+        )
+
     # Acceleration, which extrapolates estimates.
 
     def hasten(self, estimates: Array, sums: Array, mass: Array, params: Array) -> Array:
@@ -173,6 +185,10 @@ class Family(ABC):
     def flaws(self, params: Array, mass: Array, plan: Array) -> Array:
         """(models, components) of `Flaw` values."""
         return np.zeros(mass.shape, np.int8)
+
+    def held_out(self, terms: Array, density: Array, resp: Array, mass: Array) -> Array | None:
+        """One model's (rows, components) log-densities, had each row been left out of the fit."""
+        return None
 
     def least_rows(self) -> int:
         """The rows that a component needs for its own parameters to mean something."""

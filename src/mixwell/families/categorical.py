@@ -59,6 +59,9 @@ class Categorical(LogLinear):
     ) -> Array:
         return previous if "probabilities" in self.fixed else self._normalised(estimates, previous)
 
+    def expected_sums(self, params: Array) -> Array:
+        return params
+
     def _normalised(self, counts: Array, fallback: Array) -> Array:
         totals = np.add.reduceat(counts, self.first, axis=2).repeat(self.n_levels, axis=2)
         return np.divide(counts, totals, out=fallback.copy(), where=totals > 0)

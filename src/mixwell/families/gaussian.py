@@ -8,6 +8,7 @@ import numpy as np
 
 from mixwell._types import Array
 from mixwell.compute.elliptical import (
+    CONSTANT,
     COUNTED,
     FIRST,
     LOG_ROOT_PRECISION,
@@ -60,9 +61,15 @@ class Gaussian(Family):
         # A mean is known only to its last digits, and a ridge that the user chose takes over.
         floor = np.maximum(FLOOR * adapted.typical, (4e-16 * profile.mean) ** 2)
         adapted.floor = np.ascontiguousarray(np.minimum(floor, self.ridge / 2 or np.inf))
+        # Pseudo-rows as wide as the columns would swamp the thin directions of correlated data.
+        thin = np.clip(
+            profile.deviation**2 * profile.unexplained, 1e-5 * adapted.typical, adapted.typical
+        )
+        adapted.pseudo = adapted.typical if self.diagonal else np.ascontiguousarray(thin)
         return adapted
 
-    typical: Array  # (data sets, columns): the variances of the prior's pseudo-rows
+    typical: Array  # (data sets, columns), like the next two
+    pseudo: Array  # the variances of the prior's pseudo-rows
     floor: Array
 
     def free_values(self, name: str, size: int) -> int:
@@ -138,7 +145,7 @@ class Gaussian(Family):
         params, low = estimates.copy(), np.zeros(mass.shape, bool)
         lower = np.empty(self._lower_shape)
         if covariances.regularise(
-            params, mass, plan, prior, self.typical, self.ridge, self.floor, lower, low
+            params, mass, plan, prior, self.pseudo, self.ridge, self.floor, lower, low
         ):
             floor = self.floor[plan[np.nonzero(low)[0], GROUP]]
             raised = covariances.raise_to_floor(self.view(params[low], "covariances"), floor)
@@ -150,7 +157,7 @@ class Gaussian(Family):
 
     def log_prior(self, terms: Array, plan: Array, prior: float) -> Array:
         out = np.empty(len(plan))
-        covariances.pseudo_row_density(terms, plan, self.typical, out)
+        covariances.pseudo_row_density(terms, plan, self.pseudo, out)
         return prior * out
 
     def recentre(self, sums: Array, mass: Array, old: Array, new: Array) -> Array:
@@ -163,6 +170,13 @@ class Gaussian(Family):
             change = move[..., None] * first[..., None, :] + after[..., None] * move[..., None, :]
         out[..., FIRST + n :] -= change.reshape(*sums.shape[:-1], -1)
         return out
+
+    def expected_sums(self, params: Array) -> Array:
+        span = self.slices["covariances"]
+        sums = np.zeros((*params.shape[:2], FIRST + span.stop))
+        sums[..., COUNTED] = 1
+        sums[..., FIRST + span.start :] = params[..., span] - self.ridge * self.positive[span]
+        return sums
 
     @cached_property
     def positive(self) -> Array:
@@ -205,6 +219,19 @@ class Gaussian(Family):
 
     def flaws(self, params: Array, mass: Array, plan: Array) -> Array:
         return gaussian_flaws(self, params, mass, plan)
+
+    def held_out(self, terms: Array, density: Array, resp: Array, mass: Array) -> Array | None:
+        if self.structure.name[2] != "V" or self.fixed:
+            return None
+        # What the likelihood gains when a row joins the covariance of all the others. For
+        # Student-t and for rows with gaps this is rough, which will do for a proposal.
+        squared, others = (
+            np.maximum(2 * (terms[:, CONSTANT] - density), 0),
+            np.maximum(mass - resp, 1),
+        )
+        shrink = np.maximum(1 - resp * squared / others, 1e-3)
+        growth = np.log1p(squared * mass / (others * (others + 1) * shrink))
+        return terms[:, CONSTANT] - (np.log(shrink) + (others + 1) * growth) / 2
 
     def least_rows(self) -> int:
         return 1 if "covariances" in self.fixed else self.structure.least_rows(self.n_columns)

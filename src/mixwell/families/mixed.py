@@ -118,6 +118,9 @@ class Mixed(Family):
         each = self._each((sums, self.sums), (old, self.params), (new, self.params))
         return _joined(f.recentre(s, mass, a, b) for f, s, a, b in each)
 
+    def expected_sums(self, params: Array) -> Array:
+        return _joined(f.expected_sums(p) for f, p in self._each((params, self.params)))
+
     def admits(self, estimates: Array, plan: Array) -> Array:
         return np.all([f.admits(e, plan) for f, e in self._each((estimates, self.params))], axis=0)
 

@@ -40,6 +40,9 @@ class Multinomial(Counts):
         totals = estimates.sum(axis=2, keepdims=True)
         return np.divide(estimates, totals, out=previous.copy(), where=totals > 0)
 
+    def expected_sums(self, params: Array) -> Array:
+        return params * self.n_trials
+
     def initial(self) -> Array:
         means = self.profile.mean + 1e-9
         return means / means.sum(axis=1, keepdims=True)

@@ -40,6 +40,9 @@ class Poisson(Counts):
         seen = observed > 1e-12 * mass[..., None]
         return np.divide(sums[..., : self.n_columns], observed, out=params.copy(), where=seen)
 
+    def expected_sums(self, params: Array) -> Array:
+        return np.concatenate([params, np.zeros_like(params)], axis=2)
+
     def initial(self) -> Array:
         return self.profile.mean + 1e-9
 

@@ -10,6 +10,7 @@ from mixwell.compute.jit import kernel
 from mixwell.compute.rows import Rows, is_sparse
 
 _ENOUGH_ROWS = 4096
+_MOST_COLUMNS = 512  # for which correlations are worth their cost
 _MAX_ATOMS = 4
 _ATOM_EXCESS = 10  # times as frequent as the values next to it
 
@@ -20,7 +21,8 @@ class Profile:
 
     `spread` is the deviation, or less where the values crowd into narrow clusters or a few lie far
     out. `step` is the grid that a column was recorded on, or 0. An atom is a value that occurs far
-    more often than its neighbours.
+    more often than its neighbours. `unexplained` is the share of a column's variance that the other
+    columns can't predict.
     """
 
     mean: Array
@@ -28,6 +30,7 @@ class Profile:
     spread: Array
     step: Array
     atoms: Array
+    unexplained: Array
 
     def columns(self, index: Array | slice) -> "Profile":
         return Profile(*(getattr(self, f.name)[:, index] for f in fields(self)))
@@ -42,13 +45,24 @@ def profile_of(sample: Rows) -> Profile:
     """Describe a shuffled sample. Sparse counts need only their means."""
     n_columns = sample.values.shape[1]
     out = np.zeros((4 + _MAX_ATOMS, n_columns))
+    unexplained = np.ones(n_columns)
     if is_sparse(sample.values):
         out[0] = sample.row_weights @ sample.values / sample.row_weights.sum()
     else:
         columns = np.array(sample.values[:_ENOUGH_ROWS].T, np.float64, order="C")
         work = np.empty((4, columns.shape[1]))
         _describe(columns, np.argsort(columns), sample.row_weights, work, out)
-    return Profile(out[:1], out[1:2], out[2:3], out[3:4], out[4:].T[None])
+        if 1 < n_columns < min(columns.shape[1] / 2, _MOST_COLUMNS):
+            unexplained = _unexplained(columns, sample.row_weights[:_ENOUGH_ROWS], out[0], out[1])
+    return Profile(out[:1], out[1:2], out[2:3], out[3:4], out[4:].T[None], unexplained[None])
+
+
+def _unexplained(columns: Array, weights: Array, mean: Array, deviation: Array) -> Array:
+    scores = (columns - mean[:, None]) / np.where(deviation > 0, deviation, 1)[:, None]
+    scores[np.isnan(scores)] = 0
+    correlation = (scores * (weights / weights.sum())) @ scores.T
+    np.fill_diagonal(correlation, 1 + 1e-9)
+    return 1 / np.linalg.inv(correlation).diagonal()
 
 
 @kernel

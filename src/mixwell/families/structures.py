@@ -38,12 +38,11 @@ class Structure:
 
     @staticmethod
     def named(name: str) -> "Structure":
-        known = {n.lower(): n for n in NAMES} | ALIASES
-        if not isinstance(name, str) or name.lower() not in known:
+        if not isinstance(name, str) or name.lower() not in _KNOWN:
             raise ValueError(
                 f"covariance_type must be one of {', '.join([*ALIASES, *NAMES])}; got {name!r}."
             )
-        return Structure(known[name.lower()])
+        return _KNOWN[name.lower()]
 
     @property
     def diagonal(self) -> bool:
@@ -88,6 +87,9 @@ class Structure:
                 params, mass, previous, plan, volume, shape, orientation,
                 matrices, variances, np.empty(size + n),
             )  # fmt: skip
+
+
+_KNOWN = {name.lower(): Structure(ALIASES.get(name, name)) for name in (*NAMES, *ALIASES)}
 
 
 @helper

@@ -4,6 +4,7 @@ import math
 from typing import Any
 
 import numpy as np
+from scipy.special import digamma
 
 from mixwell._types import Array
 from mixwell.compute.elliptical import CONSTANT, DOF, DOF_SCORE, LOG_ROOT_PRECISION, SCORE_SHIFT
@@ -59,6 +60,11 @@ class Student(Gaussian):
         if "dofs" not in self.fixed:
             _solve_dofs(self._mean_score(sums, mass), out)
         return out
+
+    def expected_sums(self, params: Array) -> Array:
+        sums, half = super().expected_sums(params), self.dofs(params) / 2
+        sums[..., DOF_SCORE] = digamma(half) - np.log(half)
+        return sums
 
     def hasten(self, estimates: Array, sums: Array, mass: Array, params: Array) -> Array:
         """EM moves a large df hardly at all, so take a step of Fisher scoring instead."""

@@ -65,7 +65,7 @@ class Track:
             max(c.size for c in chosen),
             chosen[0].estimator.n_init,
         )
-        search.effort = replace(effort, patience=1)
+        search.effort = replace(effort, patience=1, rugged_patience=2)
         raced = search.race(
             search.enter(search.default_starts(problems)), effort.survivors, search.race_rows()
         )
