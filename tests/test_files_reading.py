@@ -1,5 +1,6 @@
 import gzip
 import io
+import pickle
 import sys
 
 import numpy as np
@@ -197,3 +198,18 @@ def test_xlsx_keeps_digits_and_row_numbers(tmp_path):
 def test_standard_input(monkeypatch):
     monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(FORMS["gzip"])))
     assert values(open_table("-")) == CLEAN
+
+
+def test_parts_hold_all_rows_and_travel(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    monkeypatch.setattr("mixwell.files.source.BATCH_BYTES", 80)
+    rows = pl.DataFrame({"a": np.arange(100.0), "b": np.arange(100.0) ** 2})
+    rows[:40].write_csv("1.part")
+    rows[:0].write_csv("2.part")
+    rows[40:].write_parquet("3.part")
+    sent = pickle.dumps(open_table("*.part").parts())
+    monkeypatch.chdir("/")
+    parts = pickle.loads(sent)
+    assert len(parts) > 3
+    assert pl.concat(part.read() for part in parts).equals(rows)
+    assert parts[-1].locate(len(parts[-1].read()) - 1) == "3.part, row 60"

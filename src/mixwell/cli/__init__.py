@@ -16,14 +16,17 @@ from mixwell.cli.messages import describe, tell
 _INTERRUPTED, _BROKEN_PIPE, _TERMINATED = 130, 141, 143  # as a shell reports those signals
 
 
-def run(arguments: Sequence[str] | None = None) -> int:
+def run(arguments: Sequence[str]) -> int:
     """Carry out a command line, report any failure, and return the exit code."""
     try:
         with warnings.catch_warnings():
             warnings.showwarning = lambda warning, *_, **__: tell("Warning", str(warning))
-            code = mixwell.main(arguments, "mixwell", standalone_mode=False)
+            with mixwell.make_context("mixwell", list(arguments)) as context:
+                code = mixwell.invoke(context)
         sys.stdout.flush()
         return code or 0
+    except click.exceptions.Exit as stop:
+        return stop.exit_code
     except click.exceptions.NoArgsIsHelpError as error:
         error.show()
         return error.exit_code
@@ -31,13 +34,10 @@ def run(arguments: Sequence[str] | None = None) -> int:
         command = error.ctx.command_path if error.ctx else "mixwell"
         tell("Error", f"{error.format_message()}\nSee '{command} --help'.")
         return error.exit_code
-    except (click.Abort, KeyboardInterrupt):
+    except KeyboardInterrupt:
         return _INTERRUPTED
-    except SystemExit as stop:
-        # click ends in this way when a pipe's reader has left.
-        if isinstance(stop.__context__, BrokenPipeError):
-            return _BROKEN_PIPE
-        raise
+    except BrokenPipeError:
+        return _BROKEN_PIPE
     except Exception as error:
         if os.environ.get("MIXWELL_DEBUG"):
             raise
@@ -51,7 +51,7 @@ def main() -> NoReturn:
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # Imports make a million objects that never die. Searching them for cycles is wasted time.
     gc.set_threshold(200_000, 20, 100)
-    code = run()
+    code = run(sys.argv[1:])
     if code:  # Python would try again to write what a closed pipe or a full disk refused.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)
     gc.freeze()

@@ -50,11 +50,13 @@ def run_fit(request: Request) -> int:
 def _check_picture_names(request: Request) -> None:
     if request.animate and Path(request.animate).suffix.lower() not in ("", ".gif"):
         raise click.UsageError("--animate writes a GIF, so its name must end in .gif.")
-    if request.plot and (suffix := Path(request.plot).suffix.lower()[1:]):
-        from matplotlib.backend_bases import FigureCanvasBase
+    if request.plot:
+        from mixwell.presentation.plots import picture_format
 
-        if suffix not in FigureCanvasBase.get_supported_filetypes():
-            raise click.UsageError(f"--plot can't write .{suffix}. Use .png, .svg or .pdf.")
+        try:
+            picture_format(request.plot)
+        except ValueError as error:
+            raise click.UsageError(str(error)) from None
 
 
 @contextmanager

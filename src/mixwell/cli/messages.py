@@ -14,7 +14,7 @@ _OPTIONS = {
     r"\b(\w+)_init\b(\[[\d, ]+\])?(?= (?:is|has|must|should) )": r"--start: \1\2",
     r"^(family|criterion) must be": r"--\1 must be",
     r"labels or init_params name": "--labels names",
-    r"Raise max_iter or tol": "Raise --max-iter",
+    r"Raise max_iter( or tol)?": "Raise --max-iter",
     r'[Tt]he transform "(log|asinh)"': r"--\1",
     r'transforms=\{[^}]*: "(log|asinh)"[^}]*\}': r"--\1",
     r"\bnoise=True": "--noise",

@@ -1,5 +1,6 @@
 """Rows of Parquet, npy and Excel files."""
 
+import copy
 import io
 from collections.abc import Collection, Iterator
 from dataclasses import replace
@@ -10,8 +11,10 @@ import polars as pl
 from . import source as sources
 from .layout import unique_names
 from .options import ReadOptions, TableError
-from .source import Block, Source
+from .source import Block, Reader, Source
 from .text import TextReader
+
+_BATCHES_IN_PART = 4
 
 
 class _SlicedReader:
@@ -24,23 +27,34 @@ class _SlicedReader:
         self.name, self.header = name, header
         self.columns = unique_names(header or [""] * shape[1])
         self.notes: list[str] = []
-        self._n_rows, self._row_bytes = shape[0], max(row_bytes, 1)
-        self.size = self._n_rows * self._row_bytes
+        self._rows, self._row_bytes = range(shape[0]), max(row_bytes, 1)
+        self.size = shape[0] * self._row_bytes
 
     def _slice(self, start: int, length: int) -> pl.DataFrame:
         raise NotImplementedError
 
+    def _spans(self, n_bytes: int) -> list[range]:
+        step = max(1, n_bytes // self._row_bytes)
+        return [self._rows[start : start + step] for start in range(0, len(self._rows), step)]
+
+    def parts(self) -> list[Reader]:
+        parts: list[Reader] = []
+        for rows in self._spans(_BATCHES_IN_PART * sources.BATCH_BYTES):
+            part = copy.copy(self)
+            part._rows = rows
+            parts.append(part)
+        return parts
+
     def blocks(self, numbers: Collection[str] = ()) -> Iterator[Block]:
-        step = max(1, sources.BATCH_BYTES // self._row_bytes)
-        for start in range(0, self._n_rows, step):
-            cells = self._slice(start, step)
+        for rows in self._spans(sources.BATCH_BYTES):
+            cells = self._slice(rows.start, len(rows))
             cells.columns = self.columns
-            yield Block(cells, range(start + 1, start + 1 + cells.height))
+            yield Block(cells, range(rows.start + 1, rows.stop + 1))
 
 
 class ParquetReader(_SlicedReader):
     def __init__(self, source: Source) -> None:
-        self._scan = pl.scan_parquet(source.path_or_bytes(), glob=False)
+        self._scan = pl.scan_parquet(source.absolute().path_or_bytes(), glob=False)
         schema = self._scan.collect_schema()
         n_rows = self._scan.select(pl.len()).collect().item()
         row_bytes = sum(8 if dtype.is_numeric() else 32 for dtype in schema.values())
@@ -62,7 +76,7 @@ class ParquetReader(_SlicedReader):
 
 class NpyReader(_SlicedReader):
     def __init__(self, source: Source) -> None:
-        self._stored = source.path_or_bytes()
+        self._stored = source.absolute().path_or_bytes()
         array = self._load()
         if array.ndim not in (1, 2) or array.dtype.kind not in "biufUV":
             raise TableError(

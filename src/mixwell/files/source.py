@@ -28,6 +28,9 @@ class Source:
         with self._open_stored() as file:
             return file.read(2) == b"\x1f\x8b"
 
+    def absolute(self) -> "Source":
+        return Source(os.path.abspath(self.name)) if self.content is None else self
+
     def _open_stored(self) -> IO[bytes]:
         return open(self.name, "rb") if self.content is None else io.BytesIO(self.content)
 
@@ -62,6 +65,9 @@ class Reader(Protocol):
 
     @property
     def notes(self) -> list[str]: ...
+
+    def parts(self) -> "list[Reader]":
+        """Readers of these rows between them, which work from any folder."""
 
     def blocks(self, numbers: Collection[str] = ()) -> Iterator[Block]:
         """The cells as written; columns in `numbers` may come already parsed."""

@@ -1,5 +1,6 @@
 """A user's table, whatever its format: typed rows, cells as written, and where each row is."""
 
+import copy
 import glob
 import gzip
 import os
@@ -120,6 +121,19 @@ class Table:
             for reader in self._readers
             for note in reader.notes
         ]
+
+    def parts(self) -> "list[Table]":
+        """Tables that hold these rows between them, and can be sent to other processes."""
+        parts = []
+        for whole in self._readers:
+            readers = whole.parts()
+            for number, reader in enumerate(readers, 1):
+                part = copy.copy(self)
+                part._readers, part._parsed, part.is_large = [reader], None, False
+                part.name = reader.name + f", part {number}" * (len(readers) > 1)
+                if len(readers) > 1 or next(part._blocks(), None):
+                    parts.append(part)
+        return parts
 
     def _blocks(self, numbers: Collection[str] = ()) -> Iterator[tuple[Reader, Block]]:
         for reader in self._readers:

@@ -1,5 +1,6 @@
 """Rows of delimited or aligned text, a chunk at a time."""
 
+import copy
 import io
 import re
 from collections.abc import Collection, Iterator
@@ -11,7 +12,7 @@ import polars as pl
 from . import source as sources
 from .layout import ALIGNED_FIELD, COMMENT, QUOTED_FIELD, find_layout, unique_names
 from .options import SPACES, ReadOptions, TableError
-from .source import Block, Source
+from .source import Block, Reader, Source
 
 _HEAD_SIZE = 2**18
 _LINES_IN_HEAD = 50
@@ -25,13 +26,13 @@ class TextReader:
         self.name, self._source = source.name, source
         self.size = source.size * (_USUAL_COMPRESSION if source.is_compressed else 1)
         encoding = options.encoding or chardet.detect(source.head(_HEAD_SIZE))["encoding"]
-        if encoding is None:
+        if encoding is None and b"\0" in source.head(_HEAD_SIZE):
             raise TableError(
                 f"{self.name} is not a text, Parquet, xlsx or npy file.\n"
                 "If it is text, name its --encoding."
             )
-        # A file that starts in ASCII may go on in UTF-8.
-        self._encoding = "utf-8" if encoding == "ascii" else encoding
+        # A file that starts in ASCII may go on in UTF-8. Control characters defeat the guess.
+        self._encoding = "utf-8" if encoding in ("ascii", None) else str(encoding)
         with self._open() as file:
             head = self._read(file, _HEAD_SIZE)
             while head.count("\n") < options.skip + _LINES_IN_HEAD and (
@@ -51,6 +52,11 @@ class TextReader:
     def notes(self) -> list[str]:
         skipped = sum(self._skipped.values())
         return self.layout.notes + [f"Skipped {skipped} empty or comment line(s)."] * bool(skipped)
+
+    def parts(self) -> list[Reader]:
+        part = copy.copy(self)
+        part._source = self._source.absolute()
+        return [part]
 
     def _open(self) -> io.TextIOWrapper:
         return io.TextIOWrapper(self._source.open(), self._encoding)

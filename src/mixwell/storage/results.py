@@ -63,6 +63,7 @@ _READERS: dict[str, Any] = {
 
 
 def results_of(estimator: BaseMixture) -> dict[str, Any]:
+    estimator._complete()
     attributes = {name[:-1]: value for name, value in vars(estimator).items() if name[-1] == "_"}
     results: dict[str, Any] = {name: attributes.get(name) for name in _OF_EVERY_FIT}
     results |= {"n_parameters": estimator._n_parameters(), "bic": None}

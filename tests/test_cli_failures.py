@@ -1,0 +1,140 @@
+"""Errors, exit codes, and the command as a process."""
+
+import os
+import signal
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+from cli_support import ROOT
+from cli_support import mixwell as mixwell
+
+from mixwell import __version__
+
+FILES = {
+    "stray.csv": "a,b\n1,2\n\n3,oops\n5,7\n8,1\n",
+    "signs.csv": "# counts\na,b,w\n1,2,1\n3,4,2\n\n5,-6,-3\n7,9,4\n",
+    "escape.csv": "a\x1b[31m,b\n1,2\n3,4\n5,7\n",
+    "means.json": '{"means": [[1, 2, 3], [4, 5, 6]]}',
+    "cut.json": '{"weights": [0.5,',
+}
+
+
+@pytest.mark.parametrize(
+    ("line", "code", "message"),
+    [
+        ("fit absent.csv", 1, "No such file: absent.csv"),
+        ("fit stray.csv", 1, "stray.csv, line 4, column 'b': 'oops' is not"),
+        ("fit signs.csv -k 1 --family poisson", 1, "signs.csv, line 6, column 'b': found -6"),
+        ("fit signs.csv -k 1 --log b", 1, "line 6, column 'b': -6 has no logarithm. --asinh"),
+        ("fit signs.csv -k 1 --weights w", 1, "line 6, column 'w': found -3"),
+        ("fit signs.csv -k 9", 1, "fewer rows than components: 4 against -k 9"),
+        ("fit escape.csv --truth c", 1, r"'a\x1b[31m'"),
+        ("fit faithful.csv --columns wating", 1, "Did you mean 'waiting'?"),
+        ("fit faithful.csv -k 2 --fix means", 1, "--start must give"),
+        ("fit faithful.csv -k 2 --fix mean", 1, "--fix can hold weights, means"),
+        ("fit faithful.csv --start means.json", 1, "--start: means should have the shape (2, 2)"),
+        ("fit heights.csv --log label", 1, "--log names 'label', which is left out (two-valued)"),
+        ("fit iris.csv -k 2 --labels label", 1, "3 classes, but -k is 2"),
+        ("fit faithful.csv -o absent/m.json", 1, "does not exist"),
+        ("fit faithful.csv --assign ./faithful.csv", 1, "it is also the input"),
+        ("fit 'faithful.c*' --assign faithful.csv", 1, "it is also the input"),
+        ("fit faithful.csv -o m --report m", 1, "it is also the output"),
+        ("fit faithful.csv -k 1 -o /dev/full", 1, "No space left"),
+        ("predict saved-gaussian.json iris.csv", 1, "has no column 'eruptions'"),
+        ("predict saved-poisson.json signs.csv --columns a,b,w -o out", 1, "line 6, column 'b'"),
+        ("predict saved-gaussian.json faithful.csv -o saved-gaussian.json", 1, "also the input"),
+        ("predict faithful.csv saved-gaussian.json", 1, "faithful.csv: It is damaged or is not"),
+        ("show cut.json", 1, "cut.json: It is damaged"),
+        ("show absent.json", 1, "absent.json: No such file"),
+        ("fit faithful.csv -k 0", 2, "a range such as 1-9"),
+        ("fit faithful.csv -k 5-2", 2, "a range such as 1-9"),
+        ("fit faithful.csv --family gamma", 2, "--family must be one of gaussian, student"),
+        ("fit faithful.csv --covariance round", 2, "--covariance must be"),
+        ("fit faithful.csv --family poisson --noise", 2, "--noise does not apply"),
+        ("fit faithful.csv --start saved-gaussian.json -k 3", 2, "--start has 2 components"),
+        ("fit faithful.csv --frequency a --weights b", 2, "can't be combined"),
+        ("fit faithful.csv --json --assign -", 2, "Only one output"),
+        ("fit faithful.csv --plot fit.docx", 2, "docx"),
+        ("fit faithful.csv --decimal x", 2, "--decimal takes"),
+        ("sample saved-gaussian.json", 2, "Missing option '-n'"),
+    ],
+)
+def test_an_error_is_short_and_changes_no_file(mixwell, line, code, message):
+    for name, content in FILES.items():
+        Path(name).write_text(content)
+    before = {path: path.read_bytes() for path in Path().iterdir()}
+    outcome = mixwell(line)
+    assert (outcome.code, outcome.out) == (code, "")
+    assert message in outcome.err
+    assert len(outcome.err.splitlines()) <= 2
+    assert "\x1b" not in outcome.err
+    assert {path: path.read_bytes() for path in Path().iterdir()} == before
+
+
+def start(line, *flags, **streams):
+    return subprocess.Popen(
+        [sys.executable, *flags, "-m", "mixwell", *line.split()],
+        env=os.environ | {"PYTHONPATH": str(ROOT / "src"), "TERM": "xterm"},
+        **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams,
+    )
+
+
+def imported(line, **streams):
+    process = start(line, "-X", "importtime", **streams)
+    out, err = process.communicate()
+    assert process.returncode == 0, err[-500:]
+    names = (entry.rpartition("|")[2].strip() for entry in err.decode().splitlines())
+    return out.decode(), {name.partition(".")[0] for name in names if "." in name}
+
+
+def test_help_imports_nothing_heavy(mixwell):
+    out, packages = imported("fit --help")
+    assert "Examples:" in out
+    assert "click" in packages
+    assert not packages & {"numpy", "polars", "numba", "sklearn", "rich"}
+    assert mixwell("--version").out == f"mixwell {__version__}\n"
+
+
+def test_a_plain_fit_from_standard_input_imports_only_what_it_needs(mixwell):
+    with open("faithful.csv") as file:
+        out, packages = imported("fit - -k 2", stdin=file)
+    assert "-1130.26" in out
+    assert not packages & {"pandas", "matplotlib", "dask"}
+
+
+def test_a_redirected_input_is_not_overwritten(mixwell):
+    with open("faithful.csv") as file:
+        assert (
+            b"also the input" in start("fit - --assign faithful.csv", stdin=file).communicate()[1]
+        )
+
+
+def test_a_closed_pipe_ends_it_quietly(mixwell):
+    with start("sample saved-gaussian.json -n 10000000") as process:
+        assert process.stdout.readline() == b"eruptions,waiting,component\n"
+        process.stdout.close()
+        assert (process.stderr.read(), process.wait()) == (b"", 141)
+
+
+@pytest.mark.parametrize("sign", [signal.SIGINT, signal.SIGTERM])
+def test_an_interruption_leaves_nothing_behind(mixwell, sign):
+    before = set(Path().iterdir())
+    process = start("sample saved-gaussian.json -n 200000000 -o rows.csv")
+    while set(Path().iterdir()) == before and process.poll() is None:
+        time.sleep(0.02)
+    process.send_signal(sign)
+    assert (process.communicate()[1].strip(), process.returncode) == (b"", 128 + sign)
+    assert set(Path().iterdir()) == before
+
+
+def test_progress_shows_only_on_a_terminal(mixwell, monkeypatch):
+    line = "fit faithful.csv -k 1-2 --json"
+    quiet = mixwell(line)
+    monkeypatch.setenv("TERM", "xterm")
+    monkeypatch.setattr(sys.stderr, "isatty", lambda: True)
+    watched = mixwell(line)
+    assert (quiet.err, watched.out) == ("", quiet.out)
+    assert "Comparing models" in watched.err
