@@ -213,3 +213,29 @@ def test_parts_hold_all_rows_and_travel(tmp_path, monkeypatch):
     assert len(parts) > 3
     assert pl.concat(part.read() for part in parts).equals(rows)
     assert parts[-1].locate(len(parts[-1].read()) - 1) == "3.part, row 60"
+
+
+@pytest.mark.parametrize(
+    ("ending", "n_rows", "notes"),
+    [
+        ("Total,9,12\n", 3, ["Skipped the row 'Total' below the table."]),
+        (
+            '"Mean:",3,4\n合計,9,12\n,,\n',
+            3,
+            [f"Skipped the row {w!r} below the table." for w in ("Mean", "合計")],
+        ),
+        ("Total war,9,12\n", 4, []),
+        ("sum,1,1\nsum,9,12\n", 5, []),
+    ],
+)
+def test_totals_below_the_table_are_skipped(tmp_path, ending, n_rows, notes):
+    (path := tmp_path / "t.csv").write_text("name,a,b\nx,1,2\ny,3,4\nz,5,6\n" + ending, "utf-8")
+    table = open_table(path)
+    assert (len(table.read()), table.notes) == (n_rows, notes)
+
+
+def test_header_settles_a_row_of_units(tmp_path):
+    (path := tmp_path / "t.csv").write_text("a,b\ncm,kg\n1,2\n3,4\n5,6\n")
+    table = open_table(path, ReadOptions(header=True))
+    assert table.read().to_dict(as_series=False) == {"a": [1, 3, 5], "b": [2, 4, 6]}
+    assert table.locate(0).endswith("line 3")

@@ -3,6 +3,7 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -87,15 +88,16 @@ def _fit_table(request: Request, plan: Plan, inputs: Inputs) -> list[str]:
         wanted = [*inputs.columns, *inputs.roles.values()]
         examine(found, request, inputs, rows, per_row, lambda: inputs.frames(wanted))
     context = {"left_out": inputs.left_out, "notes": inputs.notes}
-    _publish(
-        request, inputs, lambda: found.document(request), lambda: found.summary(request, **context)
-    )
+    weights = {name: values for name, values in per_row.items() if name != "labels"}
+    # A large fit's sizes come from a sample, which will not do beside counts of all rows.
+    counted = {"X": X, **weights} if request.assign or request.truth else {}
+    summary = partial(found.summary, request, **context, **counted)
+    _publish(request, inputs, partial(found.document, request), summary)
     if path := request.assign:
         assigner = Assigner(inputs.columns, inputs.as_text, found.estimator, labelled=inputs)
         found.attempt(
             "--assign", "Assigning", lambda _: write_assignments(inputs.table, assigner, path)
         )
-    weights = {name: values for name, values in per_row.items() if name != "labels"}
     _draw(request, found, X, weights, context | {"title": Path(inputs.table.name).name})
     return found.failures
 

@@ -1,11 +1,11 @@
 """The table that `fit` was given: which columns are fitted, and what the others are for."""
 
+import math
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from functools import cached_property
 from typing import Any
 
-import numpy as np
 import polars as pl
 
 from mixwell.cli.options import Names, Request
@@ -18,6 +18,7 @@ from mixwell.presentation.text import listed
 _ROLES = ("truth", "labels", "frequency", "weights", "by")
 _WEIGHTS = {"frequency": "sample_weight", "weights": "survey_weight"}
 _MOST_LABELS = 1000
+_LEAST_SUMMED = 10  # rows; among fewer, one may be the sum of the others by chance
 
 
 def split_names(table: Table, typed: Names) -> list[str]:
@@ -54,6 +55,7 @@ class Inputs:
         self, table: Table, request: Request, family: str, default_columns: Sequence[str] | None
     ) -> None:
         self.table, self._sizes = table, request.sizes
+        self._doubts: list[str] = []
         typed = {role: name for role in _ROLES if (name := getattr(request, role)) is not None}
         self.roles = dict(zip(typed, find_columns(table, typed.values()), strict=True))
         self.counts = named_columns(table, request.counts)
@@ -122,7 +124,13 @@ class Inputs:
 
     def whole(self) -> pl.DataFrame:
         """The fitted columns and those of the `roles`, in memory."""
-        return pl.concat(self.frames([*self.columns, *self.roles.values()]))
+        frame = pl.concat(self.frames([*self.columns, *self.roles.values()]))
+        numbers = [column for column in frame[self.columns] if column.dtype.is_float()]
+        if len(frame) >= _LEAST_SUMMED and numbers and all(map(_ends_in_total, numbers)):
+            self._doubts.append(
+                "The last row is the sum of the others. Remove it if it is a total."
+            )
+        return frame
 
     def source(self) -> Any:
         """The rows with their weights and labels, to be read a part at a time."""
@@ -132,7 +140,7 @@ class Inputs:
 
     @property
     def notes(self) -> list[str]:
-        notes = list(self.table.notes)
+        notes = self.table.notes + self._doubts
         if "two-valued" in self.left_out.values():
             notes.append(
                 "A two-valued column would split the rows by itself. Name it in --columns or "
@@ -157,8 +165,12 @@ class Inputs:
             raise self.located(error, error.row) from None
 
 
+def _ends_in_total(column: pl.Series) -> bool:
+    return bool(column[-1]) and math.isclose(2 * column[-1], float(column.sum()), rel_tol=1e-3)
+
+
 def _number_or_text(cell: str) -> Any:
     with suppress(ValueError):
-        if np.isfinite(number := float(cell)):
+        if math.isfinite(number := float(cell)):
             return number
     return cell

@@ -208,7 +208,7 @@ def find_layout(lines: list[str], options: ReadOptions, file: str) -> Layout:
     first, *body = [row for row in rows[start:] if any(row.cells)]
     title = [row for row in rows[:start] if any(row.cells)]
     has_header = _is_header(first, body, options, file) if options.header is None else None
-    header, before = None, first.line - 1
+    header, before, notes = None, first.line - 1, []
     if title and not has_header and not (options.header and any(map(is_word, first.cells))):
         above = title[-1]
         if options.header is not False:
@@ -229,13 +229,16 @@ def find_layout(lines: list[str], options: ReadOptions, file: str) -> Layout:
                 c for c in second if is_word(c, options.na) or (c == "-" and c not in options.na)
             ]
             if units and not any(map(is_number, second)) and (width > 1 or units != ["-"]):
-                raise TableError(
-                    f"{file}, line {body[0].line} looks like a second header row.\nUse --skip "
-                    f"{before} if it holds the names, --na if gaps; put '# ' before units."
-                )
+                if not options.header:
+                    raise TableError(
+                        f"{file}, line {body[0].line} looks like a second header row.\nUse "
+                        f"--header to skip it, --skip {before} if it holds the names, --na if gaps."
+                    )
+                before = body.pop(0).last_line
+                notes.append(f"Skipped line {before}, a second header row.")
     else:
         body.insert(0, first)
-    notes = [f"Skipped {len(title)} title line(s) above line {first.line}."] if title else []
+    notes += [f"Skipped {len(title)} title line(s) above line {first.line}."] if title else []
     comments = [line for line in lines[: first.line] if re.match(COMMENT, line)]
     if header is None and options.header is None and comments and comments[-1] == lines[before - 1]:
         # numpy.savetxt writes its header as a comment.

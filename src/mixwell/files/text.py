@@ -17,6 +17,10 @@ from .source import Block, Reader, Source
 _HEAD_SIZE = 2**18
 _LINES_IN_HEAD = 50
 _USUAL_COMPRESSION = 4
+_TOTALS = (
+    "(?:grand )?totals?|sum|mean|average|median|summe|gesamt|mittelwert|moyenne|totale"
+    "|totaal|итого|合計|合计|总计|平均|합계"
+)
 
 
 class TextReader:
@@ -47,11 +51,16 @@ class TextReader:
         self._separator = "\t" if self.layout.separator == SPACES else self.layout.separator
         self._escaped = f"\\x{ord(self._separator):02x}"
         self._skipped: dict[int, int] = {}  # By chunk, so that a second pass adds nothing.
+        self._totals: dict[str, None] = {}
 
     @property
     def notes(self) -> list[str]:
         skipped = sum(self._skipped.values())
-        return self.layout.notes + [f"Skipped {skipped} empty or comment line(s)."] * bool(skipped)
+        return [
+            *self.layout.notes,
+            *[f"Skipped {skipped} empty or comment line(s)."] * bool(skipped),
+            *(f"Skipped the row {label!r} below the table." for label in reversed(self._totals)),
+        ]
 
     def parts(self) -> list[Reader]:
         part = copy.copy(self)
@@ -78,10 +87,11 @@ class TextReader:
             size = min(_HEAD_SIZE, sources.BATCH_BYTES)  # A small first chunk is a quick sample.
             while True:
                 # Decoding in pieces that fit the cache is several times faster.
-                pieces = (
-                    self._read(file, min(size, _HEAD_SIZE)) for _ in range(0, size, _HEAD_SIZE)
-                )
-                chunk = b"".join([piece.encode() for piece in pieces])
+                step = min(size, _HEAD_SIZE)
+                pieces = [self._read(file, step).encode() for _ in range(0, size, step)]
+                chunk = b"".join(pieces)
+                if len(pieces[-1]) < step:  # The file has ended.
+                    chunk = self._without_totals(chunk)
                 if not chunk:
                     return
                 if b'"' in chunk and chunk.count(b'"') % 2:
@@ -90,6 +100,19 @@ class TextReader:
                 yield chunk if chunk.endswith(b"\n") else chunk + b"\n"
                 # Text of short numbers grows fourfold when parsed.
                 size = sources.BATCH_BYTES // 4
+
+    def _without_totals(self, chunk: bytes) -> bytes:
+        """Less the last rows, if they are led by a word such as Total that no other row has."""
+        gap = rf'[\s"{self._escaped}]'
+        while len(self.columns) > 1:
+            end = len(chunk.rstrip(b' \n"' + self._separator.encode()))
+            start = chunk.rfind(b"\n", 0, end) + 1
+            ending = r"\s" if self.layout.separator == SPACES else rf'[ "]*{self._escaped}'
+            label = re.match(rf"{gap}*({_TOTALS}):?{ending}", chunk[start:end].decode(), re.I)
+            if not label or not start or chunk.count(label[1].encode()) > 1:
+                break
+            chunk, self._totals[label[1]] = chunk[:start], None
+        return chunk
 
     def _rest_of_quote(self, file: io.TextIOWrapper) -> bytes:
         """The lines that finish a quoted cell, so that a chunk does not end inside one."""
