@@ -5,7 +5,7 @@ import math
 from typing import Any
 
 import numpy as np
-from scipy.special import xlogy
+from scipy.special import ndtri, xlogy
 
 from mixwell._types import Array
 from mixwell.compute.rows import Rows, join
@@ -14,9 +14,8 @@ from mixwell.estimators.model import Model
 
 _MOST_VALUES = 1 << 23  # of the rows that are gathered to count their patterns
 _SMALL_TABLE = 1 << 18  # values of a matrix that has a line for every possible pattern
-_STRONG_SKEW = 1.2  # a log-normal whose logarithm has a deviation of 0.37
-_WIDE_GAP = 0.8  # deviations between quantiles 3% apart; a Gaussian's widest is 0.33
-_QUANTILES = np.linspace(0.03, 0.97, 32)
+_STRONG_SKEW = 1.0  # a log-normal whose logarithm has a deviation of 0.31
+_QUANTILES = np.linspace(0.05, 0.95, 16)
 _LEAST_ROWS = 30
 
 
@@ -128,10 +127,11 @@ def _wants_logarithm(values: Array, weights: Array) -> bool:
         return False
     shares, logarithms = weights / weights.sum(), np.log(values)
     before, (after, deviation) = _skewness(values, shares)[0], _skewness(logarithms, shares)
-    if not (before > _STRONG_SKEW and abs(after) < before / 2):
+    if not (before > _STRONG_SKEW and -0.8 * before < after < before / 2):
         return False
     quantiles = np.quantile(logarithms, _QUANTILES, weights=shares, method="inverted_cdf")
-    return bool(np.diff(quantiles).max() < _WIDE_GAP * deviation)
+    gaps = np.diff(quantiles) / (deviation * np.diff(ndtri(_QUANTILES)))  # 1 for a log-normal
+    return bool(gaps.max() < 1.6 + 12 / math.sqrt(weights.sum()))  # with room for chance
 
 
 def _skew_notes(data: Dataset, model: Model) -> list[str]:
@@ -144,7 +144,7 @@ def _skew_notes(data: Dataset, model: Model) -> list[str]:
             continue
         seen = np.flatnonzero(~np.isnan(sample.values[:, place]))
         values, own = sample.values[seen, place].astype(np.float64), weights[seen]
-        if not _skewness(values, own / own.sum())[0] > _STRONG_SKEW:
+        if not _skewness(values, own / own.sum())[0] > _STRONG_SKEW / 2:
             continue
         if not _wants_logarithm(values, own):  # it may still be several such lumps
             best = model.step.evaluate(sample, "best").best if best is None else best

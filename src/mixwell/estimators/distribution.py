@@ -99,6 +99,14 @@ class Distribution(BaseMixture):
             weights = known.predict_proba(row)[0, : model.size]
         except CellError as error:
             raise ValueError(f"Can't condition on these values: {error.problem}") from None
+        telling = given.keys() - _implied(encoding.redundancy, list(given))
+        if not telling:  # constant columns
+            weights = model.batch.weights[0]
+        if model.mixture.noise and (collinear := telling - set(encoding.used)):
+            raise ValueError(
+                f"Column {encoding.labels[min(collinear)]} is a combination of others, and the "
+                "noise is not uniform along it. Condition on those others."
+            )
         encoded = known._model.encoding.encode(row)[0]
         return self._restricted(rest, dict(zip(given, encoded, strict=True)), weights)
 

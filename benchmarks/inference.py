@@ -1,0 +1,66 @@
+"""The bootstrap and the likelihood-ratio test, beside mclust's. Needs Rscript with mclust."""
+
+import subprocess
+import tempfile
+from pathlib import Path
+
+import numpy as np
+
+from benchmarks.timing import best_time, clusters, print_table
+from mixwell import GaussianMixture, bootstrap, likelihood_ratio_test
+
+FAITHFUL = Path(__file__).parent.parent / "examples/data/faithful.csv"
+
+# The test is of 1 against 2 components, as mclust can't skip the steps before a later one.
+MCLUST = """
+suppressMessages(library(mclust)); set.seed(0)
+given <- commandArgs(TRUE); X <- as.matrix(read.table(given[1])); n <- as.integer(given[-1])
+model <- Mclust(X, n[1], "VVV", verbose = FALSE)
+first <- system.time(resamples <- MclustBootstrap(model, n[2], verbose = FALSE))[3]
+second <- system.time(test <- mclustBootstrapLRT(X, "VVV", n[3], maxG = 1, verbose = FALSE))[3]
+cat(first, mean(summary(resamples, what = "se")$mean), second, test$obs)
+"""
+
+
+def mclust(X, *numbers):
+    with tempfile.TemporaryDirectory() as folder:
+        script, rows = Path(folder, "script.R"), Path(folder, "rows.txt")
+        script.write_text(MCLUST)
+        np.savetxt(rows, X)
+        output = subprocess.check_output(["Rscript", script, rows, *map(str, numbers)], text=True)
+    return map(float, output.split())
+
+
+def compare(name, X, size, n_resamples, n_simulations):
+    their_bootstrap, their_error, their_test, their_statistic = mclust(
+        X, size, n_resamples, n_simulations
+    )
+    model, single = (GaussianMixture(k, random_state=0).fit(X) for k in (size, 1))
+
+    def error():
+        return bootstrap(model, X, n_resamples, 0).standard_errors["means"].mean()
+
+    def statistic():
+        return likelihood_ratio_test(single, X, n_simulations, 0).statistic
+
+    ours = error(), statistic()
+    assert abs(ours[0] / their_error - 1) < 0.15, (ours, their_error)
+    assert ours[1] > their_statistic - 0.01, (ours, their_statistic)
+    for task, count, function, theirs, *answers in (
+        ("bootstrap", n_resamples, error, their_bootstrap, ours[0], their_error),
+        ("test", n_simulations, statistic, their_test, ours[1], their_statistic),
+    ):
+        seconds = best_time(function, repeats=1, warm=False)
+        yield name, task, count, seconds, theirs, theirs / seconds, *answers
+
+
+def main():
+    cases = [
+        ("faithful", np.loadtxt(FAITHFUL, delimiter=",", skiprows=1), 2, 999, 999),
+        ("10,000 x 4", clusters(10_000, 4, 3, separation=4)[0], 3, 999, 199),
+    ]
+    print_table(
+        "Uncertainty; the answer is the mean standard error of the means, or the statistic",
+        ["data", "task", "resamples", "mixwell s", "mclust s", "ratio", "answer", "mclust's"],
+        (row for case in cases for row in compare(*case)),
+    )
