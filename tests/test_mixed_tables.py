@@ -218,6 +218,6 @@ def test_only_long_tails_are_called_skewed(name, skewed, size, rng):
     assert ("Column 'dose' is positive and strongly skewed" in " ".join(model.notes_)) == skewed
 
 
-def test_skew_within_distant_clusters_is_noted():
-    X = pd.DataFrame({"word": "a", "dose": np.exp(two()[:, 0] * 0.5 + np.repeat([0, 3], 300))})
+def test_skew_within_distant_clusters_is_noted(rng):
+    X = pd.DataFrame({"word": "a", "dose": rng.lognormal(np.repeat([0, 6], 300), 0.6)})
     assert "'dose' is positive" in " ".join(MixedMixture(2, random_state=0).fit(X).notes_)

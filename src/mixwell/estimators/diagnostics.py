@@ -127,7 +127,7 @@ def _wants_logarithm(values: Array, weights: Array) -> bool:
         return False
     shares, logarithms = weights / weights.sum(), np.log(values)
     before, (after, deviation) = _skewness(values, shares)[0], _skewness(logarithms, shares)
-    if not (before > _STRONG_SKEW and -0.8 * before < after < before / 2):
+    if not (before > _STRONG_SKEW and after < before / 2):
         return False
     quantiles = np.quantile(logarithms, _QUANTILES, weights=shares, method="inverted_cdf")
     gaps = np.diff(quantiles) / (deviation * np.diff(ndtri(_QUANTILES)))  # 1 for a log-normal
