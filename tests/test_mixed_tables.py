@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import polars as pl
 import pytest
-from reference import SKLEARN_TYPES, assert_never_falls, blobs, dataset, textbook, two
+from reference import SKLEARN_TYPES, assert_never_falls, blobs, dataset, textbook
 from scipy import stats
 
 from mixwell import (

@@ -13,7 +13,9 @@ import mixwell
 @pytest.fixture(scope="module")
 def page():
     names = {}
-    for block in re.findall(r"```python\n(.*?)```", (ROOT / "docs/own-family.md").read_text(), re.S):
+    for block in re.findall(
+        r"```python\n(.*?)```", (ROOT / "docs/own-family.md").read_text(), re.S
+    ):
         exec(block, names)
     return names
 
