@@ -1,8 +1,10 @@
 """One fit for each of many data sets, run as one batch."""
 
+import contextlib
 import copy
+import gc
 import warnings
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -68,13 +70,26 @@ def fit_many(
     given = {"sample_weight": sample_weight, "survey_weight": survey_weight, "labels": labels}
     per_set = {name: _by_key(name, own, sets) for name, own in given.items() if own is not None}
     fits = _Fits(estimator, len(sets))
-    with fits.template._working():
+    paused = _collector_paused() if fits.batched else contextlib.nullcontext()
+    with fits.template._working(), paused:
         for key, X in sets.items():
             fits.add(key, X, {name: own[key] for name, own in per_set.items()})
         fits.run_batches()
     results = {key: fits.done[key] for key in sets}
     _warn(results, estimator.max_iter)
     return results if isinstance(datasets, Mapping) else list(results.values())
+
+
+@contextlib.contextmanager
+def _collector_paused() -> Iterator[None]:
+    """Scanning the growing results for cycles, of which they have none, takes a third as long."""
+    was_on = gc.isenabled()
+    gc.disable()
+    try:
+        yield
+    finally:
+        if was_on:
+            gc.enable()
 
 
 def _by_key(name: str, given: Any, sets: Mapping[Any, Any]) -> Mapping[Any, Any]:

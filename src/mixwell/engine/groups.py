@@ -87,11 +87,16 @@ def _search_line(search: Search, edges: Array, n_starts: int) -> Pool:
     """Start from cutting every set's line of values at the same relative places."""
     size, everyone = int(search.plan[0, SIZE]), np.arange(len(search.plan))
     cuts = _cuts(*_places(search.rows, edges), size, search.rng)
-    pool = search.race(_entered(search, everyone, islice(cuts, n_starts)), size)
+    starts = _entered(search, everyone, islice(cuts, n_starts))
+    pool = search.race(starts, size)
     pool = search.finish(pool if size <= _CUTS_SUFFICE else search.improve(pool))
     if len(unsound := np.flatnonzero(pool.spurious[pool.leaders()])):
         more = search.race(_entered(search, unsound, islice(cuts, _MORE_CUTS)), _MORE_CUTS)
-        pool = (pool + search.finish(more, _MORE_CUTS)).best(ALL_ROWS, 0.006)
+        more = search.finish(more, _MORE_CUTS)
+        # So many starts also reach sound optima that explain less than the plainest split does.
+        plain = search.advance(starts.take(unsound * n_starts), 6, 0.01).log_likelihood
+        worthy = more.log_likelihood >= plain[np.searchsorted(unsound, more.owner)]
+        pool = (pool + more.take(worthy)).best(ALL_ROWS, 0.006)
     return pool
 
 
