@@ -45,7 +45,7 @@ def partial_fit(estimator: Any, X: Any, **per_row: Any) -> None:
     """A batch that is refused leaves the estimator as it was."""
     with estimator._working():
         if not estimator.__sklearn_is_fitted__():
-            _begin(estimator, estimator._open_to_fit(X, **per_row))
+            _begin(estimator, X, per_row)
             return
         model, chunks = estimator._model, estimator._open(X, **per_row)
         if model.size != estimator.n_components:
@@ -66,7 +66,13 @@ def partial_fit(estimator: Any, X: Any, **per_row: Any) -> None:
                 return
         elif stream.early:
             stream = replace(stream, early=())
-        _step(estimator, model, chunks, stream)
+        if wider := widened(estimator, model, chunks):
+            _step(estimator, wider, chunks, stream if wider is model else replace(stream, steps=None))
+        elif stream.early:
+            _fit_early(estimator, stream.early)
+        else:
+            _begin(estimator, X, per_row)
+            estimator.notes_.append("A column proved to be continuous, so the fit began again.")
 
 
 def _length(chunk: Chunk) -> int:
@@ -77,17 +83,18 @@ def _kept(chunk: Chunk) -> Chunk:
     return copy.deepcopy(chunk)  # a reader of a stream may fill the same array again
 
 
-def _begin(estimator: Any, chunks: Source) -> None:
+def _begin(estimator: Any, X: Any, per_row: dict[str, Any]) -> None:
+    chunks = estimator._open_to_fit(X, **per_row)
     if isinstance(chunks, InMemory) and isinstance(estimator.init_params, str):
         _fit_early(estimator, (chunks.first(),))
     else:
-        _fit_afresh(estimator, chunks)
+        _fit_afresh(estimator, X, **per_row)
 
 
-def _fit_afresh(estimator: Any, chunks: Source) -> None:
+def _fit_afresh(estimator: Any, X: Any, **per_row: Any) -> None:
     fresh, rng = copy.copy(estimator), generator(estimator.random_state)
     fresh.warm_start = False
-    fresh._fit_data(fresh._read(chunks, rng), rng)
+    fresh._fit_data(fresh._read(X, rng, **per_row), rng)
     fresh.warm_start = estimator.warm_start
     estimator.__dict__ = vars(fresh)
 
@@ -119,14 +126,8 @@ def _alike(chunks: tuple[Chunk, ...]) -> tuple[Chunk, ...]:
 
 
 def _step(estimator: Any, model: Model, chunks: Source, stream: _Stream) -> None:
-    wider, steps = widened(estimator, model, chunks), stream.steps
-    if wider is None:
-        _begin(estimator, chunks)
-        estimator.notes_.append("A column proved to be continuous, so the fit began again there.")
-        return
-    if steps is None or wider is not model:
-        steps = _resumed(estimator, wider)
-    found = list(chunks.map(partial(_measure, wider.reader, steps.next_pass())))
+    steps = stream.steps or _resumed(estimator, model)
+    found = list(chunks.map(partial(_measure, model.reader, steps.next_pass())))
     stats, (constant, n_given, surveyed) = (
         sum(column[1:], column[0]) for column in zip(*found, strict=True)
     )
@@ -139,7 +140,7 @@ def _step(estimator: Any, model: Model, chunks: Source, stream: _Stream) -> None
     steps = steps.after(stats, n_rows, constant)
     if not np.isfinite(steps.batch.params).all():
         raise ValueError("The batch lies too far from the model for floating-point numbers.")
-    _publish(estimator, wider, replace(stream, steps=steps))
+    _publish(estimator, model, replace(stream, steps=steps))
 
 
 def _resumed(estimator: Any, model: Model) -> Stepwise:

@@ -17,6 +17,10 @@ def is_dask(X: Any) -> bool:
     return hasattr(type(X), "__dask_graph__") and hasattr(X, "to_delayed")
 
 
+def _in_main_memory(tensor: Any) -> bool:
+    return bool(tensor.is_cpu)
+
+
 def open_source(
     X: Any,
     *,
@@ -46,6 +50,6 @@ def open_source(
         per_row[key] = per_row[key].compute()
     if map_behind(X) is not None and X.size > base.BLOCK_CELLS:
         return Mapped(X, **per_row)
-    if getattr(X, "is_cpu", False) and hasattr(X, "detach"):
-        X = X.detach().numpy()  # a tensor in main memory, which the compiled pass reads in place
+    if hasattr(X, "detach"):  # a PyTorch tensor, which the compiled pass reads in place if it can
+        X = X.detach().numpy() if _in_main_memory(X) else X.detach()
     return InMemory(Chunk.of(X, **per_row))

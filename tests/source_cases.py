@@ -1,0 +1,66 @@
+"""A table for each family, and the comparison that every source must pass."""
+
+import warnings
+
+import numpy as np
+from numpy.testing import assert_allclose
+from sklearn.base import clone
+from sklearn.exceptions import ConvergenceWarning
+
+from mixwell import (
+    CategoricalMixture,
+    GaussianMixture,
+    MixedMixture,
+    MultinomialMixture,
+    PoissonMixture,
+    StudentMixture,
+)
+
+NAMES = ["a", "b", "c"]
+CASES = {
+    "gaussian": (GaussianMixture(2), "nnn"),
+    "diagonal": (GaussianMixture(2, covariance_type="diag"), "nnn"),
+    "noise": (GaussianMixture(2, noise=True, transforms={0: "asinh"}), "nnn"),
+    "student": (StudentMixture(2), "nnn"),
+    "multinomial": (MultinomialMixture(2), "ppp"),
+    "poisson": (PoissonMixture(2), "ppp"),
+    "categorical": (CategoricalMixture(2), "ccc"),
+    "mixed": (MixedMixture(2, families={1: "poisson", 2: "categorical"}), "npc"),
+}
+
+
+def table(case, n_rows=1500, gaps=False, seed=0):
+    """The estimator, rows from two groups, and each row's group."""
+    estimator, kinds = CASES[case]
+    rng = np.random.default_rng(seed)
+    group = (rng.random(n_rows) < 0.4).astype(int)
+    draw = {
+        "n": lambda j: rng.standard_t(9, n_rows) + (3 - j) * group,
+        "p": lambda j: rng.poisson(np.where(group == j % 2, 9, 3)),
+        "c": lambda j: rng.binomial(2, np.where(group, 0.8, 0.15)),
+    }
+    X = np.column_stack([draw[kind](j) for j, kind in enumerate(kinds)]).astype(float)
+    if gaps and case != "multinomial":
+        X[rng.random(X.shape) < 0.08] = np.nan
+    return clone(estimator).set_params(random_state=0), X, group
+
+
+def per_row(group):
+    """Weights, some of them 0, and a few known labels."""
+    rng = np.random.default_rng(1)
+    known = np.where(rng.random(len(group)) < 0.1, group, -1)
+    return {"sample_weight": rng.integers(4, size=len(group)).astype(float), "labels": known}
+
+
+def stepped(estimator, start, X, **fit_args):
+    """Five textbook steps from a partition."""
+    settings = {"init_params": start, "accelerate": False, "tol": 0, "max_iter": 5}
+    with warnings.catch_warnings(action="ignore", category=ConvergenceWarning):
+        return clone(estimator).set_params(**settings).fit(X, **fit_args)
+
+
+def assert_same_fit(found, expected, tolerance=1e-9):
+    for ours, theirs in zip(found._model.batch[:2], expected._model.batch[:2], strict=True):
+        assert_allclose(ours, theirs, rtol=tolerance, atol=tolerance)
+    assert_allclose(found.log_likelihood_, expected.log_likelihood_, rtol=tolerance)
+    assert_allclose(found.n_rows_, expected.n_rows_)
