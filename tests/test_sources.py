@@ -8,6 +8,7 @@ import subprocess
 import sys
 import tempfile
 import tracemalloc
+from functools import partial
 
 import numpy as np
 import pandas as pd
@@ -38,7 +39,8 @@ def written(folder, X, suffix, **more):
     """Three files of uneven lengths, the second without rows."""
     frame = pl.DataFrame(X, NAMES, nan_to_null=True).with_columns(**more)
     for i, part in enumerate([frame[:37], frame[:0], frame[37:]]):
-        getattr(part, f"write_{suffix}")(folder / f"{i}.{suffix}")
+        write = partial(part.write_csv, null_value="NA") if suffix == "csv" else part.write_parquet
+        write(folder / f"{i}.{suffix}")
     return str(folder / f"*.{suffix}")
 
 
@@ -136,7 +138,7 @@ def test_select_from_a_source(criterion, tmp_path):
 
 @pytest.mark.parametrize("estimator", [GaussianMixture, CategoricalMixture])
 def test_text_is_not_parsed_again_for_an_iteration(estimator, tmp_path, monkeypatch):
-    _, X, group = table("categorical")
+    _, X, group = table("categorical", 20_000)
     source = Files(open_table(written(tmp_path, X, "csv")), NAMES)
     parsed, parse = [], TextReader._parse
     monkeypatch.setattr(TextReader, "_parse", lambda *a: parsed.append(len(a[1])) or parse(*a))
