@@ -117,7 +117,7 @@ def test_small_chunks_are_joined_into_few_tasks():
 @pytest.mark.usefixtures("_scheduler")
 def test_bad_input_is_named():
     estimator, X, _ = table("poisson")
-    with pytest.raises(ValueError, match="sample_weight .* 1500 rows; it has 9"):
+    with pytest.raises(ValueError, match=r"sample_weight .* 1500 rows; it has 9"):
         estimator.fit(da.from_array(X, 500), sample_weight=da.ones(9))
     X[1234, 1] = -1
     with pytest.raises(ValueError, match="Row 1234, column 1"):
@@ -164,5 +164,7 @@ def test_a_worker_that_dies_in_mid_fit_changes_nothing(client):
     _, X, group = table("gaussian")
     array, killed = da.from_array(X, (200, 3)), []
     undisturbed = stepped(GaussianMixture(2), group, array)
-    assert_same_fit(stepped(GaussianMixture(2, callback=kill_a_worker), group, array), undisturbed, 0)
+    assert_same_fit(
+        stepped(GaussianMixture(2, callback=kill_a_worker), group, array), undisturbed, 0
+    )
     assert killed[0] not in client.run(os.getpid).values()

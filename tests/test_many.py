@@ -44,7 +44,12 @@ def test_likelihoods_are_at_least_scikit_learns_and_sound():
 
 @pytest.mark.parametrize(
     ("estimator", "size"),
-    [(GaussianMixture(1), 1), (GaussianMixture(3), 3), (GaussianMixture(4), 4), (StudentMixture(2), 2)],
+    [
+        (GaussianMixture(1), 1),
+        (GaussianMixture(3), 3),
+        (GaussianMixture(4), 4),
+        (StudentMixture(2), 2),
+    ],
 )
 def test_one_column(estimator, size):
     sets, estimator = lines(22, size), clone(estimator).set_params(random_state=0)
@@ -58,7 +63,9 @@ def test_one_column_of_counts(rng):
 
 @pytest.mark.parametrize("case", CASES)
 def test_every_family_with_gaps_weights_and_labels(case):
-    estimators, sets, groups = zip(*(table(case, 300 + i, i % 2, i) for i in range(22)), strict=True)
+    estimators, sets, groups = zip(
+        *(table(case, 300 + i, i % 2, i) for i in range(22)), strict=True
+    )
     given = {name: [per_row(group)[name] for group in groups] for name in per_row(groups[0])}
     given["labels"][::2] = [None] * 11
     assert_like_single_fits(fit_many(estimators[0], sets, **given), estimators[0], sets, **given)
@@ -94,7 +101,11 @@ def test_a_set_that_fails_is_reported_and_the_others_go_on(n_sets):
 
 @pytest.mark.parametrize(
     "settings",
-    [{"init_params": "kmeans", "n_init": 1}, {"fixed": ("weights",), "n_init": 2}, {"means_init": [[0], [4]]}],
+    [
+        {"init_params": "kmeans", "n_init": 1},
+        {"fixed": ("weights",), "n_init": 2},
+        {"means_init": [[0], [4]]},
+    ],
 )
 def test_settings_that_a_batch_cannot_honour_give_exactly_the_single_fits(settings):
     estimator = GaussianMixture(2, random_state=0, **settings)

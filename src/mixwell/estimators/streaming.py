@@ -56,7 +56,9 @@ def partial_fit(estimator: Any, X: Any, **per_row: Any) -> None:
         stream = model.stream or _Stream()
         if stream.early and isinstance(chunks, InMemory):
             chunk = chunks.first()
-            chunk = replace(chunk, table=model.encoding.select(tables.as_table(chunk.table), model.owner))
+            chunk = replace(
+                chunk, table=model.encoding.select(tables.as_table(chunk.table), model.owner)
+            )
             stream = replace(
                 stream, early=(*stream.early, _kept(chunk)), n_early=stream.n_early + _length(chunk)
             )
@@ -67,7 +69,9 @@ def partial_fit(estimator: Any, X: Any, **per_row: Any) -> None:
         elif stream.early:
             stream = replace(stream, early=())
         if wider := widened(estimator, model, chunks):
-            _step(estimator, wider, chunks, stream if wider is model else replace(stream, steps=None))
+            _step(
+                estimator, wider, chunks, stream if wider is model else replace(stream, steps=None)
+            )
         elif stream.early:
             _fit_early(estimator, stream.early)
         else:
@@ -117,7 +121,7 @@ def _alike(chunks: tuple[Chunk, ...]) -> tuple[Chunk, ...]:
     for name, neutral in ("sample_weight", 1), ("survey_weight", 1), ("labels", -1):
         if any(getattr(chunk, name) is not None for chunk in chunks):
             chunks = tuple(
-                Chunk(**vars(chunk) | {name: np.full(_length(chunk), neutral)})
+                Chunk.of(**vars(chunk) | {name: np.full(_length(chunk), neutral)})
                 if getattr(chunk, name) is None
                 else chunk
                 for chunk in chunks

@@ -29,7 +29,9 @@ def widened(estimator: Any, model: Model, chunks: Source) -> Model | None:
             return None
         levels = {j: sorted_levels({*own, *late.get(j, ())}) for j, own in encoding.levels.items()}
         _check_counts(encoding, levels)
-        before = zip(encoding.levels.items(), estimator._export(model)["probabilities"], strict=True)
+        before = zip(
+            encoding.levels.items(), estimator._export(model)["probabilities"], strict=True
+        )
         parameters["probabilities"] = [_padded(p, own, levels[j]) for (j, own), p in before]
         encoding = replace(encoding, levels=levels)
     if encoding.redundancy or encoding.box is not None:

@@ -54,8 +54,7 @@ class Files(Source):
         if given := [key for key, given in self.per_row.items() if is_array(given)]:
             raise ValueError(f"With files on a cluster, {given[0]} must be a column, not an array.")
         return [
-            Files(part, self.columns, self.as_text, **self.per_row)
-            for part in self.table.parts()  # type: ignore[attr-defined]
+            Files(part, self.columns, self.as_text, **self.per_row) for part in self.table.parts()
         ]
 
     def chunks(self) -> Iterator[Chunk]:
