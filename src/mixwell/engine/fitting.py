@@ -1,23 +1,23 @@
 """One fit from beginning to end: find a start, run it on all rows, and repair what goes wrong."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field, replace
 
 import numpy as np
 
 from mixwell._types import Array
 from mixwell.compute.rows import Rows
-from mixwell.engine.batch import Batch, Mixture, make_plan
+from mixwell.engine.batch import ALL_ROWS, Batch, Mixture, make_plan
 from mixwell.engine.loop import Fit, Observer, run
 from mixwell.engine.partitions import Cloud, from_partitions
 from mixwell.engine.passes import Pass
-from mixwell.engine.search import PRIOR, Effort, Pool, Search, flaws_of
+from mixwell.engine.search import PRIOR, Effort, Pool, Search
 from mixwell.engine.stopping import Rule, Status
 from mixwell.families.base import Family
-from mixwell.families.flaws import Flaw
 from mixwell.sources.base import Source
 
 _STARTS_OF_A_METHOD = 10
-_FEW_ROWS = 60_000
+_GROWTH, _MOST_POSTERIORS = 8, 1 << 19  # of a larger sample: its rows, and those times components
 _CLOSE_ON_SAMPLE = 15.0  # log-likelihoods this near may change places on all rows
 _ALIKE = 1e-3  # in one row's standard errors
 
@@ -25,7 +25,13 @@ _ALIKE = 1e-3  # in one row's standard errors
 def sample_size(family: Family, size: int) -> int:
     """Rows enough for the search to see every component, and a group of one row in a hundred."""
     needed = family.least_rows()
-    return int(min(max(4000, 200 * needed, 15 * size * needed, 100 * size), max(30_000, 40 * size)))
+    return int(min(max(4000, 120 * needed, 15 * size * needed, 100 * size), max(30_000, 40 * size)))
+
+
+def _rivals(pool: Pool) -> Array:
+    """The best candidate of one problem, and those that more rows might prefer."""
+    close = pool.score > pool.score[0] - _CLOSE_ON_SAMPLE
+    return np.flatnonzero(close & (pool.spurious == pool.spurious[0]))
 
 
 @dataclass
@@ -37,6 +43,7 @@ class Fitting:
     source: Source
     sample: Rows
     n_rows: int
+    resample: Callable[[int], Rows]
     rule: Rule
     rng: np.random.Generator
     seed: int | None = None  # with which a named method starts as it does in scikit-learn
@@ -44,8 +51,15 @@ class Fitting:
     notes: list[str] = field(default_factory=list)
     optima: Pool | None = None
 
-    def _search(self, effort: Effort) -> Search:
-        return Search(self.mixture, self.sample, make_plan(self.size), self.rule, effort, self.rng)
+    def _search(self, effort: Effort, rows: Rows | None = None) -> Search:
+        return Search(
+            self.mixture,
+            self.sample if rows is None else rows,
+            make_plan(self.size),
+            self.rule,
+            effort,
+            self.rng,
+        )
 
     def by_search(self, method: str, n_starts: int | None) -> Fit:
         effort = Effort.for_fit(self.mixture.family, self.sample, self.size, n_starts)
@@ -63,7 +77,8 @@ class Fitting:
                 return self._from_partition(cloud.with_known(starts[0][1], self.size))
         self.optima = pool = self._search(effort).optima(starts)
         if len(self.sample) < self.n_rows:
-            return self.from_start(self._best_on_all_rows(pool), check_ties=False)
+            self.optima = self._on_more_rows(pool, n_starts)
+            return self.from_start(self.optima.batch.single(0), check_ties=False)
         # Rerun from the winner's own start, so that the history is a real path of EM.
         replayed = run(self.mixture, self.source, pool.origin.single(0), self.rule).fits()[0]
         arrived = abs(replayed.history[-1] - pool.log_likelihood[0]) < 1e-3
@@ -71,27 +86,26 @@ class Fitting:
             return replayed
         return self.from_start((pool.origin if arrived else pool.batch).single(0), check_ties=False)
 
-    def _best_on_all_rows(self, pool: Pool) -> Batch:
-        """Let close optima of the sample race on all rows, for longer where those are few."""
-        count, steps = (6, 40) if self.n_rows <= _FEW_ROWS else (3, 4)
-        close = (pool.score > pool.score[0] - _CLOSE_ON_SAMPLE) & (
-            pool.spurious == pool.spurious[0]
-        )
-        racing = np.flatnonzero(close)[:count]
-        if len(racing) < 2:
-            return pool.batch.single(0)
-        rule = Rule(min(self.rule.max_iter, steps), 0.01, accelerate=self.rule.accelerate)
-        outcome = run(self.mixture, self.source, pool.batch.take(racing), rule)
-        spurious = flaws_of(self.mixture, outcome.batch, outcome.mass).max(axis=1) >= Flaw.FEW_ROWS
-        winner = np.lexsort((-outcome.log_likelihood, spurious))[0]
-        behind = (
-            (outcome.log_likelihood - outcome.log_likelihood[winner])
-            * len(self.sample)
-            / self.n_rows
-        )
-        pool.log_likelihood[racing] = pool.log_likelihood[0] + behind
-        self.optima = pool.take(np.argsort(np.arange(len(close)) != racing[winner], kind="stable"))
-        return outcome.batch.single(int(winner))
+    def _on_more_rows(self, pool: Pool, n_starts: int | None) -> Pool:
+        """Search larger samples for as long as the last one couldn't tell its best optima apart."""
+        sample, most = self.sample, max(_MOST_POSTERIORS // self.size, 2 * len(self.sample))
+        while len(rivals := _rivals(pool)) > 1:
+            wanted = min(_GROWTH * len(sample), most)
+            wanted = self.n_rows if wanted >= self.n_rows else min(wanted, self.n_rows // 2)
+            if len(sample) >= min(self.n_rows, wanted if wanted == self.n_rows else wanted / 2):
+                break
+            sample = self.resample(wanted)
+            search = self._search(
+                Effort.for_fit(self.mixture.family, sample, self.size, n_starts), sample
+            )
+            # What fitted the noise of a small sample may lead nowhere, so plain starts run again.
+            fresh = search.race(search.enter(search.default_starts()), 2, len(sample) // 4)
+            pool = (fresh + search.race(pool.take(rivals), 2, rivals=fresh)).best(ALL_ROWS, 0.03)
+            pool = search.finish(
+                search.improve(pool) if len(_rivals(pool)) > 1 else pool, remaining=0.01
+            )
+        scale = self.sample.row_weights.sum() / sample.row_weights.sum()
+        return pool._replace(log_likelihood=pool.log_likelihood * scale)
 
     def _from_partition(self, labels: Array) -> Fit:
         return self.from_start(

@@ -110,8 +110,7 @@ def _entered(search: Search, problems: Array, cuts: Iterable[Array]) -> Pool:
     batch = batch._replace(
         params=mixture.family.soften(batch.params, plan), plan=search.plan[owner]
     )
-    unknown, flaws = np.zeros(len(owner)), np.zeros(batch.weights.shape, np.int8)
-    return Pool(batch, batch, owner, np.ones(len(owner)), unknown, unknown, flaws)
+    return Pool.entering(batch, owner, np.ones(len(owner)))
 
 
 def _places(rows: Rows, edges: Array) -> tuple[Array, Array]:

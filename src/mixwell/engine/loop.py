@@ -76,19 +76,22 @@ def run(
     rule: Rule,
     observe: Observer | None = None,
     before: float = -np.inf,
+    bar: Array | float = -np.inf,
 ) -> Outcome:
     """Iterate every model of the batch until its rule ends it.
 
     `observe` gets the running models and their progress after each pass. `before` is the
-    log-likelihood one step before the start, where a run is being continued.
+    log-likelihood one step before the start, where a run is being continued. A model far below its
+    `bar`, an objective that it has to beat, ends once its steps are small beside that gap.
     """
     n_models, at_once = len(batch.plan), _ACCELERATOR_VALUES // (VECTORS * batch.params[0].size)
     if rule.accelerate and n_models > max(at_once, 1):
         halves = slice(n_models // 2), slice(n_models // 2, None)
-        return _joined(*(run(mixture, source, batch.take(half), rule) for half in halves))
+        bars = np.broadcast_to(bar, n_models)
+        return _joined(*(run(mixture, source, batch.take(h), rule, bar=bars[h]) for h in halves))
     accelerator = Accelerator(mixture, batch) if rule.accelerate and at_once else None
     limits = rule.max_iter, rule.remaining, -1.0 if rule.tol is None else float(rule.tol)
-    progress, live = new_progress(n_models, before), np.arange(n_models)
+    progress, live = new_progress(n_models, before, bar), np.arange(n_models)
     final, final_mass = Batch(*map(np.copy, batch)), np.empty(batch.weights.shape)
     trail: list[tuple[Array, Array]] = []
     standing = batch  # the last accepted models

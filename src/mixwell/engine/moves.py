@@ -28,14 +28,19 @@ class Neighbourhood:
         self.posterior = posterior[:, : self.size]
         self.labels = self.posterior.argmax(axis=1)
 
+    def is_clear_cut(self) -> bool:
+        """Whether no two components share rows, as they would if they split one group."""
+        return bool(((self.posterior**2).sum(axis=0) >= 0.985 * self.posterior.sum(axis=0)).all())
+
     def members(self, k: int) -> Array:
         return np.flatnonzero(self.labels == k)
 
     def without(self, removed: Array | list[int]) -> Array:
         """The partition in which the rows of some components go to their next best."""
-        labels, others = self.labels.copy(), np.setdiff1d(np.arange(self.size), removed)
-        orphans = np.flatnonzero(np.isin(labels, removed))
-        labels[orphans] = others[self.posterior[orphans][:, others].argmax(axis=1)]
+        labels, gone = self.labels.copy(), np.zeros(self.size, bool)
+        gone[removed] = True
+        orphans = np.flatnonzero(gone[labels])
+        labels[orphans] = np.where(gone, -1.0, self.posterior[orphans]).argmax(axis=1)
         return labels
 
     def refilled(self, removed: Array | list[int], turn: int) -> Array:

@@ -35,6 +35,7 @@ class Effort:
     rounds: int = 30
     patience: int = 2  # rounds without a gain
     rugged_patience: int = 5  # where many optima are nearly as good as the best
+    agreement: float = 0.75  # the share of starts that spares a clear-cut fit any moves
     finalists: int = 6
     steps: int = 60  # of a run after the first
     ward: bool = True
@@ -57,6 +58,7 @@ class Effort:
             survivors=scaled(self.survivors, 3),
             moves=scaled(self.moves, 8),
             finalists=scaled(self.finalists, 4),
+            agreement=max(0.25, self.agreement * share),
             patience=scaled(self.patience, 1),
             rugged_patience=scaled(self.rugged_patience, 3),
         )
@@ -72,6 +74,12 @@ class Pool(NamedTuple):
     score: Array
     log_likelihood: Array
     flaws: Array
+
+    @staticmethod
+    def entering(batch: Batch, owner: Array, votes: Array) -> "Pool":
+        """Starts that haven't been scored yet."""
+        unknown, flaws = np.full(len(owner), -np.inf), np.zeros(batch.weights.shape, np.int8)
+        return Pool(batch, batch, owner, votes, unknown, unknown, flaws)
 
     @property
     def spurious(self) -> Array:
@@ -171,19 +179,25 @@ class Search:
             key = problem, labels.tobytes() if ordered else canonical(labels, sizes[problem])
             merged.setdefault(key, [problem, labels, 0])[2] += counted
         owners, partitions, votes = zip(*merged.values(), strict=True)
-        owner, unknown = np.array(owners), np.zeros(len(owners))
+        owner = np.array(owners)
         batch = from_partitions(self.mixture, self.rows, self.plan[owner], list(partitions), PRIOR)
-        flaws = np.zeros(batch.weights.shape, np.int8)
-        return Pool(batch, batch, owner, np.array(votes), unknown, unknown, flaws)
+        return Pool.entering(batch, owner, np.array(votes))
 
     def advance(
-        self, pool: Pool, steps: int, remaining: float, prior: float = PRIOR, limit: int = ALL_ROWS
+        self,
+        pool: Pool,
+        steps: int,
+        remaining: float,
+        prior: float = PRIOR,
+        limit: int = ALL_ROWS,
+        bars: Array | None = None,
     ) -> Pool:
         """Run the candidates for up to `steps` iterations, on up to `limit` rows."""
         rule = Rule(min(steps, self.rule.max_iter), remaining, None, self.rule.accelerate, prior)
         plan = pool.batch.plan.copy()
         plan[:, STOP] = np.minimum(plan[:, STOP] - plan[:, START], limit) + plan[:, START]
-        outcome = run(self.mixture, self.source, pool.batch._replace(plan=plan), rule)
+        bar = -np.inf if bars is None else bars[pool.owner]
+        outcome = run(self.mixture, self.source, pool.batch._replace(plan=plan), rule, bar=bar)
         batch = outcome.batch._replace(plan=pool.batch.plan)
         failed = outcome.status == Status.FAILED
         batch.weights[failed], batch.params[failed] = (
@@ -198,11 +212,28 @@ class Search:
             batch=batch, score=score, log_likelihood=outcome.log_likelihood, flaws=flaws
         )
 
-    def race(self, pool: Pool, survivors: int, limit: int = ALL_ROWS) -> Pool:
-        """A short run for all, and a longer one for the best."""
-        if len(pool.owner) > survivors * len(np.unique(pool.owner)):
-            pool = self.advance(pool, 6, 0.01, limit=limit).best(survivors, 0.01)
-        return self.advance(pool, self.effort.steps, 0.02)
+    def _bars(self, pool: Pool, values: Array) -> Array:
+        """For each problem, the highest of `values` among its sound candidates."""
+        bars, sound = np.full(len(self.plan), -np.inf), ~pool.spurious
+        np.maximum.at(bars, pool.owner[sound], values[sound])
+        return bars
+
+    def race(
+        self, pool: Pool, survivors: int, limit: int = ALL_ROWS, rivals: Pool | None = None
+    ) -> Pool:
+        """A short run for all, and a longer one for the best, which have `rivals` to beat."""
+        bars = (
+            np.full(len(self.plan), -np.inf) if rivals is None else self._bars(rivals, rivals.score)
+        )
+        crowded = len(pool.owner) > survivors * len(np.unique(pool.owner))
+        if crowded:
+            own_bars = bars if limit == ALL_ROWS else None
+            pool = self.advance(pool, 6, 0.01, limit=limit, bars=own_bars).best(survivors, 0.01)
+        if limit < ALL_ROWS:
+            pool = self.advance(pool, 2, 0.01)
+        if crowded or limit < ALL_ROWS:
+            bars = np.maximum(bars, self._bars(pool, pool.score))
+        return self.advance(pool, self.effort.steps, 0.02, bars=bars)
 
     def improve(self, pool: Pool, problems: Array | None = None) -> Pool:
         """Try moves around each problem's best candidate, for as long as they find better."""
@@ -212,28 +243,33 @@ class Search:
         failures[self.plan[:, SIZE] == 1] = effort.rounds
         pool = pool.best(ALL_ROWS, 0.03)
         for _ in range(effort.rounds if effort.moves else 0):
-            before = pool.take(pool.leaders())
-            close = np.abs(pool.score - before.score[pool.owner]) < _CLOSE
-            rugged = np.bincount(pool.owner, close) >= _MANY_OPTIMA
-            patience = np.where(rugged, effort.rugged_patience, effort.patience)
-            starts = [
-                (problem, labels)
-                for problem in np.flatnonzero(failures < patience).tolist()
-                for labels in self.around(problem, before.batch).proposals(
-                    effort.moves,
-                    before.flaws[problem, : self.plan[problem, SIZE]] >= Flaw.FEW_ROWS,
-                    PRIOR,
-                )
-            ]
+            before, starts = pool.take(pool.leaders()), []
+            agreed = before.votes >= effort.agreement * np.bincount(pool.owner, pool.votes)
+            for problem in np.flatnonzero(failures < self._patience(pool, before)).tolist():
+                around = self.around(problem, before.batch)
+                flawed = before.flaws[problem, : around.size] >= Flaw.FEW_ROWS
+                if flawed.any() or not (agreed[problem] and around.is_clear_cut()):
+                    starts += [(problem, p) for p in around.proposals(effort.moves, flawed, PRIOR)]
             if not starts:
                 break
-            found = self.race(self.enter(starts, counted=False), max(2, effort.moves // 4))
-            pool = (pool + found).best(ALL_ROWS, 0.03)
+            entered = self.enter(starts, counted=False)
+            pool = (pool + self.race(entered, max(2, effort.moves // 4), rivals=before)).best(
+                ALL_ROWS, 0.03
+            )
             after = pool.take(pool.leaders())
             worthwhile = max(0.1, 1e-4 * len(self.rows) / len(self._groups))
             gained = (after.score > before.score + worthwhile) | (after.spurious < before.spurious)
             failures = np.where(gained, 0, failures + 1)
         return pool
+
+    def _patience(self, pool: Pool, leaders: Pool) -> Array:
+        """More where each parameter has few rows, so that EM sticks, and close optima are many."""
+        close = np.bincount(pool.owner, np.abs(pool.score - leaders.score[pool.owner]) < _CLOSE)
+        n_rows = np.minimum(self.plan[:, STOP], len(self.rows)) - self.plan[:, START]
+        sticky = n_rows < 2.5 * self.mixture.n_parameters(int(self.plan[:, SIZE].max()))
+        return np.where(
+            sticky & (close >= _MANY_OPTIMA), self.effort.rugged_patience, self.effort.patience
+        )
 
     @property
     def _groups(self) -> Array:
@@ -248,12 +284,9 @@ class Search:
 
     def finish(self, pool: Pool, finalists: int = 0, remaining: float = 1e-4) -> Pool:
         """Climb from the best candidates to maxima of the likelihood itself, and rank those."""
-        pool = self.advance(
-            pool.best(finalists or self.effort.finalists, 0.03),
-            5 * self.effort.steps,
-            remaining,
-            0.0,
-        )
+        pool = pool.best(finalists or self.effort.finalists, 0.03)
+        bars = self._bars(pool, pool.log_likelihood) - _CLOSE
+        pool = self.advance(pool, 5 * self.effort.steps, remaining, 0.0, bars=bars)
         return pool._replace(score=self._final_scores(pool)).best(ALL_ROWS, 10 * remaining + 0.005)
 
     def _final_scores(self, pool: Pool) -> Array:

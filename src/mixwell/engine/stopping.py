@@ -22,10 +22,11 @@ class Status(IntEnum):
 # Columns of the progress table, which has a row for each model. Gains are the last three, newest
 # first. The accelerator fills in what a plain step would gain, and how slow EM has been seen to be.
 STATUS, N_ITER, N_PASSES, LIKELIHOOD, OBJECTIVE, _ROSE, _TURNS, GAIN = range(8)
-STEP_GAIN, SLOWNESS, ACCEPTED = range(GAIN + 3, GAIN + 6)
+STEP_GAIN, _BAR, SLOWNESS, ACCEPTED = range(GAIN + 3, GAIN + 7)
 _CONVERGED, _OUT_OF_STEPS, _DEAD_COMPONENT, _FAILED = (int(status) for status in list(Status)[1:])
 _DEAD_SHARE = 1e-12
 _MOST_TURNS = 10
+_SHARE_OF_GAP = 0.02
 
 
 @dataclass(frozen=True)
@@ -45,10 +46,11 @@ class Rule:
     stop_on_dead: bool = True
 
 
-def new_progress(n_models: int, before: float) -> Array:
+def new_progress(n_models: int, before: float, bar: Array | float) -> Array:
     progress = np.full((n_models, ACCEPTED + 1), np.inf)
     progress[:, :GAIN] = 0
     progress[:, N_ITER], progress[:, OBJECTIVE], progress[:, SLOWNESS:] = -1, before, 1
+    progress[:, _BAR] = bar
     return progress
 
 
@@ -71,6 +73,7 @@ def record(
         row[OBJECTIVE], row[LIKELIHOOD] = objective[i], totals[i, LOG_LIKELIHOOD]
         row[N_ITER] += 1
         wanted = max(remaining, min(1e-3, 1e-9 * total))  # a sum of many rows has fewer decimals
+        wanted = max(wanted, _SHARE_OF_GAP * (row[_BAR] - objective[i]))
         if tol >= 0:
             settled = middle < tol * total
         elif row[STEP_GAIN] < np.inf:

@@ -15,7 +15,7 @@ from mixwell._types import Array
 from mixwell.compute import threads
 from mixwell.data import tables
 from mixwell.data.blocks import Reader
-from mixwell.data.dataset import Dataset
+from mixwell.data.dataset import Dataset, draw_sample
 from mixwell.data.encoding import Encoding
 from mixwell.engine.batch import Batch, Mixture, make_plan
 from mixwell.engine.fitting import Fitting, sample_size
@@ -216,6 +216,7 @@ class BaseMixture(ParametrisedMixture):
             data.source,
             data.sample,
             sum(data.lengths),
+            partial(draw_sample, data.source, data.lengths, rng=rng),
             self._rule,
             rng,
             seed,

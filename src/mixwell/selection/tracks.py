@@ -53,7 +53,7 @@ class Track:
     def borrow(self, starts: Partitions, chosen: list[Candidate]) -> None:
         """Try what other tracks have found."""
         pool = self.search.enter(self._entries(starts, chosen), counted=False)
-        self._keep(self.pool + self.search.race(pool, GLANCE.survivors))
+        self._keep(self.pool + self.search.race(pool, GLANCE.survivors, rivals=self.pool))
 
     def deepen(self, chosen: list[Candidate]) -> None:
         """The search of a default fit."""
