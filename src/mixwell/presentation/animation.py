@@ -16,7 +16,7 @@ from mixwell.presentation import style
 from mixwell.presentation.curves import draw_trace
 from mixwell.presentation.densities import draw_density
 from mixwell.presentation.ellipses import LEVELS, draw_scatter
-from mixwell.presentation.plots import Subject
+from mixwell.presentation.plots import Subject, check_target
 from mixwell.presentation.profiles import Profiles, inches
 from mixwell.presentation.steps import iterations
 from mixwell.presentation.text import total
@@ -41,6 +41,7 @@ def animate(
     `steps` is an estimator, of which a copy is fitted to X, or the snapshots that `iterations` or
     a `callback` gave. The other arguments are as in `plot`.
     """
+    check_target(path, X)
     weights = {"sample_weight": sample_weight, "survey_weight": survey_weight}
     if hasattr(steps, "fit"):
         steps = iterations(copy.copy(steps), X, **weights)

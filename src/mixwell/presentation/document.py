@@ -15,16 +15,16 @@ from mixwell.presentation.text import printable
 
 _WIDTH = 100
 _GAP = 2
-_LEAST_PROSE = 24  # cells for a column whose text can wrap
+_LEAST_PROSE = 26  # cells for a column whose text can wrap
 
 STYLE = """
 .mixwell table { border-collapse: collapse; margin: 0; font-variant-numeric: tabular-nums }
 .mixwell .scroll { overflow-x: auto }
 .mixwell th, .mixwell td { padding: .2em 1.2em .2em 0; text-align: right; vertical-align: top;
   white-space: nowrap }
-.mixwell thead th { border-bottom: 1px solid #8888 }
+.mixwell thead th { border-bottom: 1px solid #8888; white-space: normal; vertical-align: bottom }
 .mixwell .label, .mixwell .prose { text-align: left }
-.mixwell .prose { white-space: normal; overflow-wrap: anywhere; min-width: 12em }
+.mixwell td.label, .mixwell .prose { white-space: normal; overflow-wrap: anywhere; min-width: 7em }
 .mixwell h2, .mixwell li, .mixwell p { overflow-wrap: anywhere }
 .mixwell h3 { margin: 1.4em 0 .4em; font-size: 1.05em }
 .mixwell .caption { opacity: .75; font-size: .9em; margin: .4em 0 }
@@ -88,8 +88,9 @@ def _panels(section: Section, width: int) -> Iterator[list[int]]:
         return
     lines = [*section.rows, *[section.header] * bool(section.header)]
     widths = [max(cell_len(printable(c)) for c in column) for column in zip(*lines, strict=True)]
-    if section.ends_in_prose:
-        widths[-1] = min(widths[-1], _LEAST_PROSE)
+    widths = [
+        w if section.kind(j) == "number" else min(w, _LEAST_PROSE) for j, w in enumerate(widths)
+    ]
     labels = list(range(section.n_labels))
     panel = labels
     for place in range(section.n_labels, len(widths)):

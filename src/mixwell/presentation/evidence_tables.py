@@ -74,7 +74,8 @@ def selection_section(selection: Any, full: bool) -> Section:
     return Section(heading, header, rows, caption, remarks)
 
 
-def ratio_test_section(test: Any, size: int) -> Section:
+def ratio_test_section(test: Any) -> Section:
+    size = test.n_components
     verdict = "evidence" if test.p_value <= 0.05 else "no evidence"
     finding = (
         f"Statistic {total(test.statistic)}, p-value {test.p_value:.3g} from "

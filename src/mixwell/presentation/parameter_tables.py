@@ -15,6 +15,7 @@ _MOST_LEVELS = 100
 _MOST_PAIRS = 10
 _MOST_CHARACTERISTIC = 10
 _MOST_INTERVALS = 150
+_REMOTE = 1e-6  # of the distribution lies beyond a cut point that hardly matters
 _SIDE_BY_SIDE = 6  # components; more of them read better as rows
 
 
@@ -118,14 +119,20 @@ def cut_section(view: View, bootstrap: Any) -> Section:
         bounds = bootstrap.intervals(0.95)["cut_points"]
         for row, *own in zip(rows, bootstrap.standard_errors["cut_points"], *bounds, strict=True):
             row += _uncertain(0.0, *own)[1:]
-    return Section("Cut points", header, rows, "Where the predicted component changes.", n_labels=0)
+    caption, below = "Where the predicted component changes.", view.estimator.cdf(cuts)
+    remote = np.minimum(below, 1 - below) < _REMOTE
+    if remote.any():
+        header.append("")
+        for row, is_remote in zip(rows, remote, strict=True):
+            row.append("far out in the tail" if is_remote else "")
+    return Section("Cut points", header, rows, caption, (), 0, ends_in_prose=bool(remote.any()))
 
 
 def _uncertain(estimate: float, error: float, low: float, high: float) -> list[str]:
     # A parameter that rests on a bound has an error that is only rounding.
     scale = max(error, 1e-14 * abs(estimate))
     cells = [number(value, scale, 2 if error else 3) for value in (estimate, error, low, high)]
-    return [*cells[:2], f"{cells[2]} to {cells[3]}"]
+    return [*cells[:2], "-" if np.isnan(low) else f"{cells[2]} to {cells[3]}"]
 
 
 def _bootstrapped(view: View, full: bool) -> Iterator[tuple[str, list[str], Array, Any]]:
@@ -155,7 +162,8 @@ def _bootstrapped(view: View, full: bool) -> Iterator[tuple[str, list[str], Arra
         yield "covariances", labels, picked(shapes.covariances), laid_out
     for field in view.fields:
         at = view.telling_labels(field, None if full else _MOST_LEVELS)
-        labels = [f"{field.name}: " * bool(field.columns) + field.labels[i] for i in at]
+        form = "P({})" if field.has_levels else f"{field.title}: {{}}" if field.columns else "{}"
+        labels = [form.format(field.labels[i]) for i in at]
         yield field.name, labels, field.values[:, at], lambda v, f=field, at=at: f.flat(v)[:, at]
 
 
@@ -169,6 +177,9 @@ def bootstrap_section(view: View, bootstrap: Any, full: bool) -> Section:
                 for i, label in enumerate(labels)
                 for k in range(view.size)
             ]
+    if "noise_weight" in errors:
+        cells = _uncertain(view.shares[-1], errors["noise_weight"], *intervals["noise_weight"])
+        rows.insert(view.size, ["share", "noise", *cells])
     shown = rows if full else rows[:_MOST_INTERVALS]
     return Section(
         f"Uncertainty, from {count(bootstrap.n_resamples)} bootstrap resamples",

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 
-from mixwell.files import atomic_write
+from mixwell.files import atomic_write, check_outputs
 from mixwell.presentation import curves
 from mixwell.presentation.axes import Axis, along_column, discriminant_axes
 from mixwell.presentation.densities import draw_density
@@ -20,6 +20,7 @@ from mixwell.presentation.points import Points
 from mixwell.presentation.profiles import draw_profiles
 from mixwell.presentation.style import Canvas
 from mixwell.presentation.view import View
+from mixwell.sources.opening import is_path
 
 KINDS = ("auto", "density", "scatter", "pairs", "projection", "profiles", "uncertainty", "trace")
 DPI = 150
@@ -191,6 +192,11 @@ def picture_format(path: Any) -> str:
     return suffix
 
 
+def check_target(path: Any, X: Any) -> None:
+    """Raise before any work if `path` can't be written, or is the file that X names."""
+    check_outputs([path], [X] if is_path(X) else [])
+
+
 def save_plot(
     estimator: Any,
     X: Any,
@@ -203,6 +209,7 @@ def save_plot(
 ) -> None:
     """Write what `plot` draws to a file, whole or not at all."""
     suffix = picture_format(path)
+    check_target(path, X)
     figure: Any = (
         Subject(View(estimator), X, columns, **weights).draw(Canvas(), kind, levels).figure
     )

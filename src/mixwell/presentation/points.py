@@ -12,7 +12,6 @@ from mixwell.data.blocks import row_weights
 from mixwell.estimators.model import Model
 from mixwell.presentation.view import View
 from mixwell.sources.base import Chunk
-from mixwell.sources.opening import open_source
 
 _MOST_ROWS = 200_000
 _MOST_CELLS = 2_000_000  # of values and of probabilities: wide tables make do with fewer rows
@@ -35,7 +34,7 @@ class Points:
     def of(view: View, X: Any, sample_weight: Any, survey_weight: Any) -> "Points":
         width = max(view.encoding.n_columns, view.size)
         most = int(np.clip(_MOST_CELLS // width, _LEAST_ROWS, _MOST_ROWS))
-        source = open_source(X, sample_weight=sample_weight, survey_weight=survey_weight)
+        source = view.estimator._open(X, sample_weight=sample_weight, survey_weight=survey_weight)
         kept = None
         for part in source.map(partial(_of_chunk, view.model, most)):
             kept = part if kept is None else kept._joined(part).fewer(most)

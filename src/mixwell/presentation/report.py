@@ -9,7 +9,7 @@ from mixwell import __version__
 from mixwell.files import atomic_write
 from mixwell.presentation import document
 from mixwell.presentation.curves import draw_selection
-from mixwell.presentation.plots import DPI, Subject
+from mixwell.presentation.plots import DPI, Subject, check_target
 from mixwell.presentation.style import Canvas
 from mixwell.presentation.summary import summarise
 from mixwell.presentation.view import View
@@ -30,8 +30,12 @@ figure {{ margin: 1.5em 0; break-inside: avoid }}
 img {{ max-width: 100%; height: auto }}
 ul {{ padding-left: 1.2em }}
 footer {{ margin-top: 3em }}
-@media (max-width: 30em) {{ body {{ font-size: 14px }} }}
 {style}
+@media (max-width: 30em) {{
+  body {{ font-size: 14px }}
+  table:has(thead) {{ font-size: 12px }}
+  .mixwell th, .mixwell td {{ padding-right: .6em }}
+}}
 </style>
 </head>
 <body class="mixwell">
@@ -57,6 +61,7 @@ _CAPTIONS = {
 
 def report(estimator: Any, X: Any = None, path: Any = None, **options: Any) -> str:
     """The page, which is also written to `path` if that is given. `options` are `summary`'s."""
+    check_target(path, X)
     content = summarise(estimator, X, **options).document
     weights = options.get("sample_weight"), options.get("survey_weight")
     subject = Subject(View(estimator), X, None, *weights)

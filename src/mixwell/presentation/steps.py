@@ -56,8 +56,9 @@ def _order(last: Any, finished: Any) -> Array:
 def _reordered(step: Any, order: Array) -> Any:
     if (order == np.arange(len(order))).all():
         return step
-    model = step._model
-    kept = {name: vars(step)[name] for name in ("n_iter_", "log_likelihood_", "history_")}
+    step, model = copy.copy(step), step._model
+    names = "n_iter_", "converged_", "log_likelihood_", "history_"
+    kept = {name: getattr(step, name) for name in names}
     weights, params = model.batch.weights[:, order].copy(), model.batch.params[:, order].copy()
     step._publish(replace(model, batch=model.batch._replace(weights=weights, params=params)))
     vars(step).update(kept)

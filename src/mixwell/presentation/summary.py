@@ -5,11 +5,15 @@ from collections.abc import Iterator, Mapping, Sequence
 from functools import partial
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from mixwell._types import Array
+from mixwell.data.blocks import row_weights
 from mixwell.estimators import criteria
 from mixwell.estimators.model import Model
 from mixwell.estimators.registry import family_name
 from mixwell.estimators.separation import Separation
+from mixwell.families.structures import Structure
 from mixwell.presentation import evidence_tables as evidence
 from mixwell.presentation.document import Document, Section, Summary
 from mixwell.presentation.parameter_tables import bootstrap_section, cut_section, parameter_sections
@@ -17,7 +21,6 @@ from mixwell.presentation.text import count, counted, listed, number, percent, s
 from mixwell.presentation.truth import Comparison, compare
 from mixwell.presentation.view import View
 from mixwell.sources.base import Chunk
-from mixwell.sources.opening import open_source
 
 _MOST_NAMES = 12
 _COUNTED_EXACTLY = 50_000  # rows; beyond, a fit may take `separation_` from a sample
@@ -68,12 +71,10 @@ def summarise(
         Don't shorten long tables.
     """
     view = View(estimator)
+    weights = {"sample_weight": sample_weight, "survey_weight": survey_weight}
     if truth is not None and not isinstance(truth, Comparison):
-        if X is None:
-            raise ValueError("To compare with truth, give its rows too: summary(X, truth=...).")
-        truth = compare(estimator.predict(X), truth, sample_weight, survey_weight)
-    fitted = _of_fit(estimator)
-    given = None if X is None else _on_rows(estimator, X, sample_weight, survey_weight)
+        truth = _compared(estimator, X, truth, weights)
+    fitted, given = _of_fit(estimator), None if X is None else _on_rows(estimator, X, weights)
     if fitted and given and math.isclose(fitted.n_rows, given.n_rows, rel_tol=1e-9):
         fitted = fitted._replace(separation=given.separation)
     remarks = list(dict.fromkeys([*getattr(estimator, "notes_", ()), *notes]))
@@ -91,7 +92,7 @@ def summarise(
     if selection is not None:
         sections.append(evidence.selection_section(selection, full))
     if test is not None:
-        sections.append(evidence.ratio_test_section(test, view.size))
+        sections.append(evidence.ratio_test_section(test))
     if bootstrap is not None:
         sections.append(bootstrap_section(view, bootstrap, full))
     if trace:
@@ -115,21 +116,27 @@ def _of_fit(estimator: Any) -> _Measures | None:
     return _Measures(n_rows, likelihood, separation) if n_rows and likelihood is not None else None
 
 
-def _measure(model: Model, chunk: Chunk) -> tuple[Array, Separation, bool]:
-    return model.score_totals(chunk), model.separation(chunk), chunk.survey_weight is not None
-
-
-def _on_rows(estimator: Any, X: Any, sample_weight: Any, survey_weight: Any) -> _Measures:
-    source = open_source(X, sample_weight=sample_weight, survey_weight=survey_weight)
+def _on_rows(estimator: Any, X: Any, weights: dict[str, Any]) -> _Measures:
+    likelihood, n_rows = estimator._likelihood(X, **weights)
     with estimator._threads(X):
-        sums, parts, surveyed = zip(*source.map(partial(_measure, estimator._model)), strict=True)
-    likelihood, weight, n_given = sum(sums[1:], sums[0])
-    if not weight:
-        raise ValueError("X has no rows (0 samples), or the weights of all its rows are zero.")
-    n_rows = n_given if surveyed[0] else weight
-    return _Measures(
-        n_rows, likelihood * n_rows / weight, sum(parts[1:], parts[0]).scaled_to(n_rows)
-    )
+        separation = estimator._open(X, **weights).total(estimator._model.separation)
+    return _Measures(n_rows, likelihood, separation.scaled_to(n_rows))
+
+
+def _compared(estimator: Any, X: Any, truth: Any, weights: dict[str, Any]) -> Comparison:
+    if X is None:
+        raise ValueError("To compare with truth, give its rows too: summary(X, truth=...).")
+    # A weight may be the name of a column, so the source says what each row's is.
+    found = np.asarray(estimator._by_row(partial(_assigned, estimator._model), X, **weights))
+    is_survey = weights["survey_weight"] is not None
+    mass = {"survey_weight" if is_survey else "weights": found[:, 1]}
+    return compare(found[:, 0].astype(np.intp), truth, **mass)
+
+
+def _assigned(model: Model, chunk: Chunk) -> Array:
+    components = model.components(chunk)
+    given = row_weights(chunk, len(components))
+    return np.column_stack([components, given[0] if len(given) else np.ones(len(components))])
 
 
 def _data_facts(
@@ -155,6 +162,8 @@ def _fit_facts(
 ) -> Iterator[tuple[str, str]]:
     estimator, main = view.estimator, fitted or given
     n_parameters = view.model.mixture.n_parameters(view.size)
+    if view.shapes and view.size > 1:
+        yield "Shapes", _structure(estimator.covariance_type, len(view.shapes.columns))
     fit = counted(n_parameters, "free parameter")
     if fixed := sorted(estimator._fixed):
         fit += f" ({', '.join(fixed)} fixed)"
@@ -175,6 +184,20 @@ def _fit_facts(
     if given and not (fitted and fitted.separation is given.separation):
         scored = f"log-likelihood {total(given.log_likelihood)}"
         yield "Given rows", f"{count(given.n_rows)}, with {scored}"
+
+
+def _structure(covariance_type: str, n_columns: int) -> str:
+    """What the letters of the structure's name mean."""
+    volume, shape, orientation = list(Structure.named(covariance_type).name)
+    said = {"E": "the same", "V": "its own"}
+    if n_columns == 1:
+        return f"each component has {said[volume]} spread"
+    if shape == "I":
+        return f"each component is round, and has {said[volume]} volume"
+    tilt = "no correlations" if orientation == "I" else f"{said[orientation]} orientation"
+    if volume == shape == orientation:
+        return f"each component has {said[volume]} volume, shape and orientation"
+    return f"each component has {said[volume]} volume, {said[shape]} shape and {tilt}"
 
 
 def _progress(estimator: Any) -> Iterator[str]:

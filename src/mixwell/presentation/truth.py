@@ -55,7 +55,8 @@ def compare(
 
     `weights` say how often each row occurs, and `survey_weight` is relative, as in `fit`.
     """
-    components, known = np.asarray(components), tables.as_table(truth)
+    components = np.asarray(components)
+    known: Any = np.empty(()) if np.isscalar(truth) else tables.as_table(truth)
     if tuple(known.shape) != (len(components), 1):
         raise ValueError(
             f"truth must have one class for each of the {len(components)} rows; "
