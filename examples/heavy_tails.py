@@ -10,9 +10,7 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import polars as pl
 
-from mixwell import GaussianMixture, StudentMixture
-from mixwell.presentation.animation import animate
-from mixwell.presentation.steps import iterations
+from mixwell import GaussianMixture, StudentMixture, animate, iterations
 
 
 def main(folder="."):
@@ -26,7 +24,7 @@ def main(folder="."):
     gaussian.plot(table, ax=left, levels=[0.5]).set_title("Gaussian", loc="left")
     student.plot(table, ax=right, levels=[0.5]).set_title("Student-t", loc="left")
     right.set_ylabel("")
-    figure.savefig(Path(folder, "student-vs-gaussian.png"))
+    figure.savefig(Path(folder, "student-vs-gaussian.png"), dpi=110)
     animate(steps, table, Path(folder, "heavy-tails.gif"), levels=[0.5])
     return gaussian, student
 

@@ -10,9 +10,8 @@ from pathlib import Path
 import matplotlib.pyplot as plt
 import numpy as np
 
-from mixwell import GaussianMixture, select
+from mixwell import GaussianMixture, iterations, select
 from mixwell.presentation.plots import plot_iterations
-from mixwell.presentation.steps import iterations
 
 
 def draw(deviation, seed=0):

@@ -44,14 +44,15 @@ def test_the_curves_are_the_model_s_density(family, noise, ax):
     np.testing.assert_allclose(summed[inside], np.exp(model.score_samples(x[inside])), rtol=1e-6)
     own = ax.lines[1].get_ydata()[inside]
     np.testing.assert_allclose(own, (summed * model.predict_proba(x)[:, 0])[inside], rtol=1e-6)
-    assert sum(bar.get_width() * bar.get_height() for bar in ax.patches) == pytest.approx(1)
+    heights, edges, _ = ax.patches[0].get_data()
+    assert heights @ np.diff(edges) == pytest.approx(1)
 
 
 def test_counts_have_a_bar_for_each_value(ax):
     counts, frequency = dataset("hasselblad")[0].to_numpy().T
     model = mixwell.PoissonMixture(2).fit(counts, sample_weight=frequency)
     model.plot(counts, sample_weight=frequency, ax=ax)
-    assert [bar.get_height() for bar in ax.patches] == pytest.approx(frequency / frequency.sum())
+    assert ax.patches[0].get_data().values == pytest.approx(frequency / frequency.sum())
     expected = stats.poisson.pmf(counts[:, None], model.rates_[:, 0]) @ model.weights_
     np.testing.assert_allclose(ax.lines[0].get_ydata(), expected)
 
@@ -74,6 +75,18 @@ def test_rows_with_a_gap_are_still_shown(ax):
     GaussianMixture(2).fit(X).plot(X, ax=ax)
     assert n_marks(ax) == X.notna().any(axis=1).sum()
     assert (ax.get_xlabel(), ax.get_ylabel()) == tuple(X.columns)
+
+
+@pytest.mark.parametrize("source", ["file", "dask"])
+def test_other_sources_give_the_same_picture(source, ax):
+    X, labels = dataset("heights")
+    model = GaussianMixture(2, random_state=0).fit(X)
+    given = ROOT / "examples/data/heights.csv"
+    if source == "dask":
+        given = pytest.importorskip("dask.dataframe").from_pandas(X, npartitions=3)
+    model.plot(given, ax=ax)
+    np.testing.assert_array_equal(ax.collections[0].get_offsets(), X)
+    assert model.summary(given, truth=labels) == model.summary(X, truth=labels)
 
 
 def test_a_far_outlier_does_not_squash_the_picture(ax):

@@ -4,6 +4,7 @@ from html.parser import HTMLParser
 
 import numpy as np
 import pandas as pd
+import pytest
 from PIL import Image
 from reference import dataset
 
@@ -58,3 +59,46 @@ def test_a_model_alone_makes_a_report():
     page = Page(report(mixwell.PoissonMixture.from_parameters([0.25, 0.75], [[1], [7]])))
     assert "75.0%" in page.text
     assert len(page.images) == 1
+
+
+class Exponential(mixwell.Family):
+    def __init__(self, n_columns):
+        super().__init__(n_columns)
+        self.fields = {"decay_rates": (n_columns,)}
+
+    def log_density(self, terms, X):
+        return np.log(terms).sum(axis=1) - X @ terms.T
+
+    def statistics(self, terms, X, resp):
+        return resp.T @ X
+
+    def estimate(self, sums, mass, params):
+        return mass[..., None] / (sums + 1e-12)
+
+    def sample(self, component, n, rng, like):
+        return rng.exponential(1 / component, (n, self.n_columns))
+
+
+class ExponentialMixture(mixwell.BaseMixture):
+    parameter_names = ("decay_rates",)
+
+    def _family(self, encoding):
+        return Exponential(encoding.n_columns)
+
+
+@pytest.mark.parametrize("n_columns", [1, 3])
+def test_a_family_of_the_user_s_own(n_columns, rng):
+    X = rng.exponential(np.repeat([1, 30], [600, 400])[:, None], (1000, n_columns))
+    model = ExponentialMixture(2, random_state=0).fit(X)
+    page = Page(report(model, X))
+    for text in ("ExponentialMixture of 2", "Decay rates", f"{model.decay_rates_.max():.2f}"):
+        assert text in page.text
+    assert len(page.images) == 3
+
+
+def test_a_stream_makes_a_report():
+    X, model = dataset("faithful")[0], mixwell.GaussianMixture(2, random_state=0)
+    for batch in (X[:136], X[136:]):
+        model.partial_fit(batch)
+    assert f"{model.weights_[0]:.1%}" in model.summary()
+    assert f"{model.weights_[0]:.1%}" in Page(report(model, X)).text

@@ -24,7 +24,7 @@ def draw_density(
     legend_at: str = "best",
 ) -> None:
     """`bare` leaves out what a small panel has no room for."""
-    discrete = view.model.family.discrete
+    discrete = view.takes_counts
     grid, densities = _curves(view, axis)
     x, summed = axis.shown(grid), densities.sum(axis=1)
     top = summed.max()
@@ -72,7 +72,7 @@ def _curves(view: View, axis: Axis) -> tuple[Array, Array]:
     """Places along the axis, and there each component's density times its share."""
     grid = np.linspace(*axis.limits, _GRID)
     if not len(axis.direction):  # any family, if this is its only column
-        if view.model.family.discrete:
+        if view.takes_counts:
             grid = np.unique(np.round(grid).clip(0))
         grid = grid[~view.model.family.invalid_cells(grid[:, None])[:, 0]]
         summed = np.exp(view.estimator.score_samples(grid))
@@ -107,13 +107,5 @@ def _histogram(ax: Axes, axis: Axis, weights: Array, discrete: bool) -> Array:
     edges = first + width * np.arange((distinct[-1] - first) // width + 2)
     heights = np.histogram(axis.values[seen], edges, weights=weights[seen])[0]
     heights = heights / weights[seen].sum() / width
-    ax.bar(
-        axis.shown(edges[:-1]),
-        heights,
-        np.diff(axis.shown(edges)),
-        align="edge",
-        color="#d6d6d6",
-        edgecolor="white",
-        linewidth=0.4 * (len(heights) < 80),
-    )
+    ax.stairs(heights, axis.shown(edges), fill=True, color="#d6d6d6", linewidth=0)
     return heights

@@ -11,7 +11,7 @@ from mixwell._types import Array
 from mixwell.data.blocks import row_weights
 from mixwell.estimators import criteria
 from mixwell.estimators.model import Model
-from mixwell.estimators.registry import family_name
+from mixwell.estimators.registry import family_title
 from mixwell.estimators.separation import Separation
 from mixwell.families.structures import Structure
 from mixwell.presentation import evidence_tables as evidence
@@ -103,10 +103,11 @@ def summarise(
 
 def describe(view: View) -> str:
     """Such as "Gaussian mixture of 2 components, full covariance"."""
-    name = family_name(view.estimator)
-    name = f"{name.capitalize()} mixture" if name.islower() else name
-    text = f"{name} of {counted(view.size, 'component')}" + " and noise" * view.noise
-    return f"{text}, {view.estimator.covariance_type} covariance" if view.shapes else text
+    text = f"{family_title(view.estimator)} of {counted(view.size, 'component')}"
+    text += " and noise" * view.noise
+    if view.shapes and len(view.shapes.columns) > 1:
+        text += f", {view.estimator.covariance_type} covariance"
+    return text
 
 
 def _of_fit(estimator: Any) -> _Measures | None:

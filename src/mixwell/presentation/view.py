@@ -116,6 +116,15 @@ class View:
         return set(redundancy.dropped[~redundancy.slopes.any(axis=1)]) if redundancy else set()
 
     @property
+    def takes_counts(self) -> bool:
+        """Whether the model is of one column of whole numbers."""
+        family = self.model.family
+        if self.shapes or self.encoding.n_columns > 1:
+            return False
+        half, one = family.invalid_cells(np.array([[0.5], [1.0]]))[:, 0]
+        return bool(family.discrete or (half and not one))
+
+    @property
     def shares(self) -> Array:
         """The weights, and then that of any noise."""
         return np.append(self.weights, [max(1 - self.weights.sum(), 0)] * self.noise)
