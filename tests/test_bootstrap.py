@@ -39,7 +39,7 @@ def test_intervals_are_percentiles_and_seeds_repeat():
     low, high = result.intervals(0.9)["means"]
     ordered = np.sort(result.samples["means"], axis=0)
     np.testing.assert_allclose([low, high], ordered[[49, 949]])
-    assert (result.n_resamples, seen[-1]) == (999, (999, 999))
+    assert (result.n_resamples, seen[-1][0] / seen[-1][1]) == (999, 1)
     again = bootstrap(model.set_params(n_jobs=1), X, random_state=1)
     assert (again.samples["means"] == result.samples["means"]).all()
     with pytest.raises(ValueError, match="between 0 and 1"):
@@ -201,3 +201,11 @@ def test_bad_calls(arguments, error, message):
     model = GaussianMixture.from_parameters([0.5, 0.5], [0, 6], [1, 1])
     with pytest.raises(error, match=message):
         bootstrap(**{"model": model, "X": two()} | arguments)
+
+
+def test_a_file_with_named_weights_and_further_columns(tmp_path):
+    frame, path = dataset("hasselblad")[0], tmp_path / "deaths.csv"
+    frame.assign(remark="x").to_csv(path, index=False)
+    model = mixwell.PoissonMixture().fit(frame, sample_weight="frequency")
+    found = bootstrap(model, path, random_state=0, sample_weight="frequency").standard_errors
+    assert found["rates"] == near([[np.repeat(*frame.to_numpy().T).std() / np.sqrt(1096)]])

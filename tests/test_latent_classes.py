@@ -227,4 +227,4 @@ def test_g_squared_with_gaps_is_against_the_saturated_model():
 def test_a_note_says_when_parameters_cannot_be_identified(levels, size, n_rows, most, rng):
     model = CategoricalMixture(size, n_init=2).fit(rng.integers(levels, size=(n_rows, len(levels))))
     notes = [note for note in model.notes_ if "identify" in note]
-    assert [f"than the {most} that" in note for note in notes] == [True] * (most is not None)
+    assert [f"({most})" in note for note in notes] == [True] * (most is not None)

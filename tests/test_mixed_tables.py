@@ -221,3 +221,15 @@ def test_only_long_tails_are_called_skewed(name, skewed, size, rng):
 def test_skew_within_distant_clusters_is_noted(rng):
     X = pd.DataFrame({"word": "a", "dose": rng.lognormal(np.repeat([0, 6], 300), 0.6)})
     assert "'dose' is positive" in " ".join(MixedMixture(2, random_state=0).fit(X).notes_)
+
+
+def test_an_identifier_gets_a_note(rng):
+    frame = pd.DataFrame({"name": [f"row {i}" for i in range(600)], "x": rng.random(600)})
+    assert "Column 'name' is categorical, but" in MixedMixture(2, n_init=2).fit(frame).notes_[0]
+
+
+def test_a_student_block_reaches_a_large_df_as_its_own_estimator_does(rng):
+    X = np.vstack([rng.standard_t(30, (1000, 2)), rng.standard_normal((1000, 2)) + 6])
+    model = MixedMixture(2, families={0: "student"}, random_state=0).fit(X)
+    own = StudentMixture(2, random_state=0).fit(X)
+    assert model.log_likelihood_ == pytest.approx(own.log_likelihood_, abs=1e-3)

@@ -11,6 +11,7 @@ from mixwell._types import Array
 from mixwell.compute.rows import Rows, join
 from mixwell.data.dataset import Dataset
 from mixwell.estimators.model import Model
+from mixwell.estimators.notes import listed
 
 _MOST_VALUES = 1 << 23  # of the rows that are gathered to count their patterns
 _SMALL_TABLE = 1 << 18  # values of a matrix that has a line for every possible pattern
@@ -20,7 +21,7 @@ _LEAST_ROWS = 30
 
 
 def notes(data: Dataset, model: Model) -> list[str]:
-    return _identification_notes(data, model) + _skew_notes(data, model)
+    return _level_notes(data) + _identification_notes(data, model) + _skew_notes(data, model)
 
 
 def measures(data: Dataset, model: Model, log_likelihood: float) -> dict[str, Any]:
@@ -104,12 +105,27 @@ def _identification_notes(data: Dataset, model: Model) -> list[str]:
     if not (shape := _table_shape(data)):
         return []
     n_parameters = model.mixture.n_parameters(model.size)
-    most = min(_identifiable(shape, model.size), max(data.n_given, round(data.n_rows)))
-    if n_parameters <= most:
+    if n_parameters > (most := _identifiable(shape, model.size)):
+        return [
+            f"The model has more parameters ({n_parameters:,}) than these columns can identify "
+            f"({most:,}): other values fit equally well. Use fewer components or more columns."
+        ]
+    if n_parameters > (n_rows := max(data.n_given, round(data.n_rows))):
+        return [
+            f"The model has more parameters ({n_parameters:,}) than rows ({n_rows:,}), so the data "
+            "may not identify them well."
+        ]
+    return []
+
+
+def _level_notes(data: Dataset) -> list[str]:
+    most = max(_LEAST_ROWS, data.n_given / 2, data.n_rows / 2)
+    labels = [data.encoding.labels[j] for j, own in data.encoding.levels.items() if len(own) > most]
+    if not labels:
         return []
     return [
-        f"The model has {n_parameters:,} parameters, more than the {most:,} that these data can "
-        "identify: other values fit equally well. Use fewer components or more columns."
+        f"Column {listed(labels)} is categorical, but most of its levels occur in one row or two. "
+        "Leave out an identifier, and give a date or a measurement as numbers to a Gaussian family."
     ]
 
 
@@ -135,11 +151,9 @@ def _wants_logarithm(values: Array, weights: Array) -> bool:
 
 
 def _skew_notes(data: Dataset, model: Model) -> list[str]:
-    if "covariances" not in model.family.fields:
-        return []
     encoding, sample, labels = data.encoding, data.sample, []
     weights, best = sample.row_weights, None
-    for place, j in enumerate(encoding.used[: model.family.fields["means"][0]]):
+    for place, j in enumerate(encoding.used[: model.family.n_continuous]):
         if j in encoding.transforms or not data.ranges[0, encoding.order.index(j)] > 0:
             continue
         seen = np.flatnonzero(~np.isnan(sample.values[:, place]))
@@ -157,8 +171,7 @@ def _skew_notes(data: Dataset, model: Model) -> list[str]:
         labels.append(encoding.labels[j])
     if not labels:
         return []
-    named = ", ".join(labels[:8]) + f" and {len(labels) - 8} more" * (len(labels) > 8)
-    subject = f"Columns {named} are" if labels[1:] else f"Column {named} is"
+    subject = f"Columns {listed(labels)} are" if labels[1:] else f"Column {listed(labels)} is"
     return [
         f"{subject} positive and strongly skewed, so components may be spent on the skew. "
         f"Try transforms={{{labels[0]}: 'log'}}, or --log with the command."

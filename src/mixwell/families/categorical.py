@@ -11,6 +11,8 @@ from mixwell.compute.tiles import describe
 from mixwell.families.checks import checked_shares
 from mixwell.families.counts import LogLinear
 
+_MOST_MARKS = 100  # of one column, in the points that starts are made from
+
 
 class Categorical(LogLinear):
     """The parameters are every column's probabilities, one after another."""
@@ -70,9 +72,15 @@ class Categorical(LogLinear):
         return np.tile(np.repeat(1 / self.n_levels, self.n_levels), (len(self.profile.mean), 1))
 
     def coordinates(self, X: Any, group: int) -> Any:
-        marks = self.features(X)
-        missing = np.repeat(np.isnan(X), self.n_levels, axis=1)
-        return np.where(missing, marks.sum(axis=0) / np.maximum((~missing).sum(axis=0), 1), marks)
+        """Marks of each column's commonest levels. A gap has their shares."""
+        blocks = []
+        for codes, n_levels in zip(X.T, self.n_levels.tolist(), strict=True):
+            missing = np.isnan(codes)
+            counts = np.bincount(codes[~missing].astype(np.intp), minlength=n_levels)
+            levels = np.sort(np.argsort(-counts, kind="stable")[:_MOST_MARKS])
+            shares = counts[levels] / max(counts.sum(), 1)
+            blocks.append(np.where(missing[:, None], shares, codes[:, None] == levels))
+        return np.hstack(blocks)
 
     def sample(self, component: Array, n: int, rng: np.random.Generator, like: Any) -> Array:
         columns = [rng.choice(len(p), n, p=p / p.sum()) for p in self.by_column(component)]

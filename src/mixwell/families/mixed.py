@@ -30,6 +30,8 @@ class Mixed(Family):
         self.factors = factors
         self.fields = {name: shape for f in factors for name, shape in f.fields.items()}
         self.groups_gaps = any(f.groups_gaps for f in factors)
+        self.discrete = all(f.discrete for f in factors)
+        self.optional = frozenset().union(*(f.optional for f in factors))
         self.needs = next((f.needs for f in factors if f.needs), "")
         self.positive = np.concatenate([f.positive for f in factors])
         self.columns = _spans([f.n_columns for f in factors])
@@ -120,6 +122,10 @@ class Mixed(Family):
 
     def expected_sums(self, params: Array) -> Array:
         return _joined(f.expected_sums(p) for f, p in self._each((params, self.params)))
+
+    def hasten(self, estimates: Array, sums: Array, mass: Array, params: Array) -> Array:
+        each = self._each((estimates, self.params), (sums, self.sums), (params, self.params))
+        return _joined(f.hasten(e, s, mass, p) for f, e, s, p in each)
 
     def admits(self, estimates: Array, plan: Array) -> Array:
         return np.all([f.admits(e, plan) for f, e in self._each((estimates, self.params))], axis=0)

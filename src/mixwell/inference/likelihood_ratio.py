@@ -1,5 +1,6 @@
 """The parametric bootstrap test of K components against K + 1."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from typing import Any
 
@@ -15,6 +16,7 @@ from mixwell.families.flaws import Flaw
 from mixwell.inference.refit import Progress, check_arguments, refit
 from mixwell.inference.simulation import Simulator
 from mixwell.inference.splitting import gains
+from mixwell.progress import reporting
 
 _MOST_VALUES = 1 << 22  # of the rows and partitions of the data sets that are fitted together
 
@@ -61,21 +63,21 @@ def likelihood_ratio_test(
     ----------
     model : a fitted estimator, which is left as it is
     X : the rows that it was fitted on
-    progress : function(done, total), optional
+    progress : function(done, total), or whether to show a bar; None shows one on a terminal
     **row_args : `sample_weight` or `survey_weight`, as given to `fit`
     """
     check_arguments(model, n_resamples, 1, progress)
     if row_args.get("labels") is not None:
         raise ValueError("likelihood_ratio_test takes no labels, since they name the components.")
-    fitted, rng = model._model, generator(random_state)
-    alternative = _larger(model, fitted.size + 1, int(rng.integers(2**31)))
-    with alternative._working():
-        data, null, log_likelihood, notes = refit(fitted, X, rng, row_args)
+    rng = generator(random_state)
+    alternative = _larger(model, model._model.size + 1, int(rng.integers(2**31)))
+    with alternative._working(), reporting(progress, "Simulating") as report:
+        data, null, log_likelihood, notes = refit(model, X, rng, row_args)
         simulator, seed = Simulator(null, data), int(rng.integers(2**31))
         alternative._fit_data(data, rng)
         larger = alternative._model.mixture
         compared = float(gains(null, larger, simulator.observed, seed)[0])
-        simulated = _simulated(simulator, larger, n_resamples, seed, rng, progress)
+        simulated = _simulated(simulator, larger, n_resamples, seed, rng, report)
         batch = alternative._model.batch
         spurious = flaws_of(larger, batch, batch.weights * data.n_rows).max() >= Flaw.FEW_ROWS
     statistic = max(2 * (alternative.log_likelihood_ - log_likelihood), 0.0)
@@ -114,7 +116,7 @@ def _simulated(
     total: int,
     seed: int,
     rng: np.random.Generator,
-    progress: Progress,
+    report: Callable[[float], None],
 ) -> Array:
     null, found = simulator.model, []
     width = null.family.n_columns + next(iter(null.family.slices.values())).stop  # with coordinates
@@ -123,6 +125,5 @@ def _simulated(
     for done in range(0, total, at_once):
         count = min(at_once, total - done)
         found.append(gains(null, larger, simulator.draw(count, rng), seed))
-        if callable(progress):
-            progress(done + count, total)
+        report(count / total)
     return np.concatenate(found)

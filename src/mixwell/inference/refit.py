@@ -13,7 +13,6 @@ from mixwell.engine.stopping import Rule, Status
 from mixwell.estimators.base import BaseMixture
 from mixwell.estimators.model import Model
 from mixwell.estimators.settings import check_number
-from mixwell.sources.opening import open_source
 
 Progress = Callable[[int, int], Any] | bool | None
 _ROW_ARGUMENTS = ("sample_weight", "survey_weight", "labels")
@@ -36,14 +35,19 @@ def check_arguments(estimator: Any, n_resamples: Any, least: int, progress: Prog
             f"{type(estimator).__name__}."
         )
     check_number("n_resamples", n_resamples, least, whole=True)
-    if progress and not callable(progress):
-        raise ValueError(f"progress must be a function(done, total) or None; got {progress!r}.")
+    if not (callable(progress) or isinstance(progress, bool | None)):
+        raise ValueError(
+            f"progress must be a function(done, total), a flag or None; got {progress!r}."
+        )
 
 
-def refit(model: Model, X: Any, rng: np.random.Generator, row_args: dict[str, Any]) -> Refit:
+def refit(
+    estimator: BaseMixture, X: Any, rng: np.random.Generator, row_args: dict[str, Any]
+) -> Refit:
     if unknown := row_args.keys() - set(_ROW_ARGUMENTS):
         raise TypeError(f"{min(unknown)!r} is not one of {', '.join(_ROW_ARGUMENTS)}.")
-    chunks, size = open_source(X, **row_args), sample_size(model.family, model.size + 1)
+    model = estimator._model
+    chunks, size = estimator._open(X, **row_args), sample_size(model.family, model.size + 1)
     surveyed = chunks.first().survey_weight is not None
     data = Dataset.read(chunks, model.reader, surveyed, size, rng).finished(model.reader)
     if data.highest_label >= model.size:

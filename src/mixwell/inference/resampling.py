@@ -22,6 +22,7 @@ from mixwell.families.flaws import Flaw
 from mixwell.inference.matching import in_order_of, matched_cuts
 from mixwell.inference.refit import Progress, Refit, check_arguments, refit
 from mixwell.inference.weights import Resampler
+from mixwell.progress import reporting
 
 # A gain of 0.002 is 0.06 standard errors, and the stopping rule errs on the safe side. The user's
 # `tol` would stop a run that starts so near its end at once, and make the errors too small.
@@ -90,14 +91,14 @@ def bootstrap(
     ----------
     model : a fitted estimator, which is left as it is
     X : the rows that it was fitted on
-    progress : function(done, total), optional
+    progress : function(done, total), or whether to show a bar; None shows one on a terminal
     **row_args : `sample_weight`, `survey_weight` or `labels`, as they were given to `fit`
     """
     check_arguments(model, n_resamples, 2, progress)
     fitted, rng = model._model, generator(random_state)
-    with model._working():
-        start = refit(fitted, X, rng, row_args)
-        batch, notes = _resampled_fits(start, n_resamples, rng, progress)
+    with model._working(), reporting(progress, "Resampling") as report:
+        start = refit(model, X, rng, row_args)
+        batch, notes = _resampled_fits(start, n_resamples, rng, report)
         estimates, samples = model._export(fitted), _exported(model, fitted, batch)
         if fitted.mixture.noise:
             estimates["noise_weight"] = max(1 - float(fitted.batch.weights.sum()), 0.0)
@@ -109,7 +110,7 @@ def bootstrap(
 
 
 def _resampled_fits(
-    start: Refit, total: int, rng: np.random.Generator, progress: Progress
+    start: Refit, total: int, rng: np.random.Generator, report: Callable[[float], None]
 ) -> tuple[Batch, list[str]]:
     model, resampler = start.model, Resampler(start.data, rng)
     mixture, batch = model.mixture, model.batch
@@ -130,8 +131,7 @@ def _resampled_fits(
             sound = flaws_of(mixture, found, outcome.mass[ended]).max(axis=1) < broken
             fits.append(in_order_of(model, found, start.data.sample).take(sound))
         n_unfinished += int((outcome.status == Status.OUT_OF_STEPS).sum())
-        if callable(progress):
-            progress(done + count, total)
+        report(count / total)
     n_lost = total - sum(len(fit.plan) for fit in fits)
     lost = f"In {n_lost:,} of {total:,} resamples a component lost its rows or collapsed"
     if total - n_lost < 2:

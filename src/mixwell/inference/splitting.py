@@ -40,8 +40,7 @@ def gains(null: Model, larger: Mixture, sets: Sets, seed: int) -> Array:
     owner = groups.repeat(len(splits))
     partitions = [own for start, stop in pairwise(edges.tolist()) for own in splits[:, start:stop]]
     batch = from_partitions(larger, sets.rows, plan[owner], partitions, PRIOR)
-    unknown, flaws = np.zeros(len(owner)), np.zeros(batch.weights.shape, np.int8)
-    pool = Pool(batch, batch, owner, unknown, unknown, unknown, flaws)
+    pool = Pool.entering(batch, owner, np.ones(len(owner)))
     search = Search(larger, sets.rows, plan, Rule(1000), _EFFORT, rng)
     best = search.finish(search.race(pool, max(2, null.size // 2)), remaining=0.01)
     gain = 2 * (best.log_likelihood - base)
