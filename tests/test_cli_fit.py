@@ -227,3 +227,30 @@ def test_by_reports_a_failed_group_and_goes_on(mixwell, genes):
 def test_by_chooses_for_each_group(mixwell, genes):
     models = mixwell("fit genes.csv -k 1-3 --by gene --json --assign rows.csv").json["models"]
     assert (models["a"]["n_components"], models["=b"]["n_components"]) == (2, 2)
+
+
+@pytest.mark.parametrize("names", [("^a$", "*", "^.*$", "component"), ("*", "^b$", "cells", "^c$")])
+def test_names_are_never_patterns(mixwell, names):
+    rows = pd.read_csv("heights.csv").assign(n=np.arange(114) % 3 + 1.5)
+    rows["label"] = rows.label.map({0: True, 1: False})
+    line = "fit data.csv -k 2 --columns '{0},{1}' --truth '{2}' --frequency '{3}' --json"
+    rows.to_csv("data.csv", index=False)
+    plain = mixwell(line.format(*rows.columns)).json
+    rows.set_axis(names, axis=1).to_csv("data.csv", index=False, sep=";", decimal=",")
+    odd = mixwell(f"{line.format(*names)} --assign rows.csv -o model.json").json
+    assert (odd["means"], odd["accuracy"]) == (plain["means"], plain["accuracy"])
+    assert mixwell("predict model.json data.csv").out == Path("rows.csv").read_text()
+    for role in ("--labels", "--by", "--categorical"):
+        fitted = mixwell(f"fit data.csv -k 2 {role} '{names[2]}' -o model.json --assign rows.csv")
+        assert fitted.code == 0, fitted.err
+        assert mixwell("predict model.json data.csv").table.shape == (114, 8)
+        if role != "--by":
+            assert names[0] in mixwell("sample model.json -n 3").table
+
+
+def test_doubts_about_the_table_are_noted(mixwell):
+    rows = pd.read_csv("faithful.csv")
+    pd.concat([rows, rows.sum().to_frame().T]).to_csv("summed.csv", index=False)
+    (rows.round() % 4).to_csv("coded.csv", index=False)
+    assert "last row is the sum" in mixwell("fit summed.csv -k 1 --json").err
+    assert "--family categorical" in mixwell("fit coded.csv -k 1 --json").err

@@ -239,3 +239,11 @@ def test_header_settles_a_row_of_units(tmp_path):
     table = open_table(path, ReadOptions(header=True))
     assert table.read().to_dict(as_series=False) == {"a": [1, 3, 5], "b": [2, 4, 6]}
     assert table.locate(0).endswith("line 3")
+
+
+def test_error_cells_of_a_workbook_are_gaps(tmp_path):
+    book = openpyxl.Workbook()
+    for row in [("a", "b"), (1, 2.5), (2, "#DIV/0!"), (3, 4), (4, "#N/A"), (5, 7)]:
+        book.active.append(row)
+    book.save(tmp_path / "t.xlsx")
+    assert open_table(tmp_path / "t.xlsx").read()["b"].to_list() == [2.5, None, 4, None, 7]

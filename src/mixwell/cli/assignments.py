@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 import polars as pl
@@ -53,13 +54,14 @@ def _for_model(estimator: BaseMixture, frame: pl.DataFrame) -> pl.DataFrame:
     encoding, columns = estimator._model.encoding, frame.get_columns()
     for j, levels in encoding.levels.items():
         if columns[j].dtype == pl.String and all(isinstance(level, bool) for level in levels):
-            columns[j] = columns[j].str.to_titlecase()
+            columns[j] = columns[j].alias("cells").str.to_titlecase()
     return pl.DataFrame(dict(zip(encoding.names or frame.columns, columns, strict=True)))
 
 
-def _scored(estimator: BaseMixture, frame: pl.DataFrame) -> tuple[Array, Array, Array]:
+def _scored(estimator: BaseMixture, rows: Any) -> tuple[Array, Array, Array]:
     """Components, probabilities and log-densities."""
-    rows = _for_model(estimator, frame)
+    if isinstance(rows, pl.DataFrame):
+        rows = _for_model(estimator, rows)
     probabilities = estimator.predict_proba(rows)
     components = probabilities.argmax(axis=1)
     components[components == len(estimator.weights_)] = -1
@@ -67,7 +69,9 @@ def _scored(estimator: BaseMixture, frame: pl.DataFrame) -> tuple[Array, Array, 
 
 
 def _results(assigner: Assigner, frame: pl.DataFrame, size: int, noise: bool) -> list[pl.Series]:
-    features = frame[list(assigner.columns)]
+    features: Any = frame[list(assigner.columns)]
+    if set(features.dtypes) == {pl.Float64}:  # An array is much quicker to cut into groups.
+        features = features.to_numpy()
     if not isinstance(assigner.models, Mapping):
         components, probabilities, scores = _scored(assigner.models, features)
     else:

@@ -78,7 +78,8 @@ def mixwell() -> None:
     "--criterion",
     type=click.Choice(["bic", "icl", "aic", "sabic", "cv"], case_sensitive=False),
     default="bic",
-    help="By which to choose.  [default: bic]",
+    metavar="NAME",
+    help="By which to choose: bic, icl, aic, sabic or cv.  [default: bic]",
 )
 @_seed(default=0, help="Of the search and of resampling.  [default: 0]")
 @_columns("--columns", help="Fit these columns.  [default: all that suit the family]")

@@ -14,6 +14,7 @@ from mixwell.cli.options import Request
 from mixwell.cli.planning import Plan
 from mixwell.cli.terminal import working
 from mixwell.estimators.base import BaseMixture
+from mixwell.files.cells import column_of
 from mixwell.presentation.steps import iterations
 from mixwell.presentation.summary import summarise
 from mixwell.presentation.truth import Comparison, compare
@@ -147,7 +148,9 @@ def _compare(estimator: BaseMixture, inputs: Inputs, frames: Iterable[pl.DataFra
             {
                 "component": estimator.predict(frame[inputs.columns]),
                 "class": frame[inputs.roles["truth"]],
-                "weight": frame[weights].cast(pl.Float64) if weights else np.ones(len(frame)),
+                "weight": column_of(frame, weights).cast(pl.Float64)
+                if weights
+                else np.ones(len(frame)),
             }
         )
         .filter(pl.col("weight") > 0)

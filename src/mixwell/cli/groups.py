@@ -52,7 +52,7 @@ class _Groups:
     def fit_together(self, plan: Plan) -> None:
         from mixwell.many import FailedFit, fit_many
 
-        keys = self.inputs.expressions
+        keys = self.inputs.row_columns
         per_row = {key: {name: own[key] for name, own in self.per_row.items()} for key in keys}
         with (
             working("Fitting"),
@@ -117,7 +117,9 @@ def fit_groups(
         asked = request.full or request.trace or request.truth or request.bootstrap or request.test
         each = (own.summary(request, title=f"{by} {name}") for name, own in found.items())
         detailed = list(each) if asked or len(found) <= MOST_SUMMARIES else []
-        return summarise_groups(by, models, failed, inputs.left_out, inputs.notes, detailed)
+        return summarise_groups(
+            by, models, failed, inputs.left_out, inputs.notes, detailed, request.full
+        )
 
     publish(request, inputs, document, summary)
     if failed:

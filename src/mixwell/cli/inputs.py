@@ -17,7 +17,9 @@ from mixwell.presentation.text import listed
 
 _ROLES = ("truth", "labels", "frequency", "weights", "by")
 _WEIGHTS = {"frequency": "sample_weight", "weights": "survey_weight"}
+_PER_ROW = _WEIGHTS | {"labels": "labels"}
 _MOST_LABELS = 1000
+_FEW_LEVELS = 7
 _LEAST_SUMMED = 10  # rows; among fewer, one may be the sum of the others by chance
 
 
@@ -56,6 +58,9 @@ class Inputs:
     ) -> None:
         self.table, self._sizes = table, request.sizes
         self._doubts: list[str] = []
+        self._is_default_family = not (
+            request.family or request.start or request.categorical or request.counts
+        )
         typed = {role: name for role in _ROLES if (name := getattr(request, role)) is not None}
         self.roles = dict(zip(typed, find_columns(table, typed.values()), strict=True))
         self.counts = named_columns(table, request.counts)
@@ -105,30 +110,37 @@ class Inputs:
         }
 
     @property
-    def expressions(self) -> dict[str, pl.Expr]:
-        """The arguments of `fit` that have a value for each row."""
-        found = {
-            key: pl.col(self.roles[role]) for role, key in _WEIGHTS.items() if role in self.roles
-        }
-        if "labels" in self.roles:
-            cells, known = pl.col(self.roles["labels"]), self.components_by_label
-            found["labels"] = cells.replace_strict(known, default=-1, return_dtype=pl.Int64)
-        return found
+    def row_columns(self) -> dict[str, str]:
+        """The column behind each argument of `fit` that has a value for every row."""
+        return {key: self.roles[role] for role, key in _PER_ROW.items() if role in self.roles}
+
+    def _values(self, key: str, cells: Any) -> Any:
+        """One such argument, from its column as a Series or an expression."""
+        if key != "labels":
+            return cells
+        return cells.replace_strict(self.components_by_label, default=-1, return_dtype=pl.Int64)
 
     def per_row(self, frame: pl.DataFrame) -> dict[str, Any]:
         """Those arguments, from a frame that has the columns of the `roles`."""
         return {
-            key: frame.with_columns(value.alias(key))[key].to_numpy()
-            for key, value in self.expressions.items()
+            key: self._values(key, column_of(frame, name)).to_numpy()
+            for key, name in self.row_columns.items()
         }
 
     def whole(self) -> pl.DataFrame:
         """The fitted columns and those of the `roles`, in memory."""
         frame = pl.concat(self.frames([*self.columns, *self.roles.values()]))
-        numbers = [column for column in frame[self.columns] if column.dtype.is_float()]
+        numbers = [
+            column.alias("cells") for column in frame[self.columns] if column.dtype.is_float()
+        ]
         if len(frame) >= _LEAST_SUMMED and numbers and all(map(_ends_in_total, numbers)):
             self._doubts.append(
                 "The last row is the sum of the others. Remove it if it is a total."
+            )
+        if self._is_default_family and numbers[1:] and all(map(_looks_coded, numbers)):
+            self._doubts.append(
+                "Every column has only a few whole values. If they are codes or ratings, try "
+                "--family categorical."
             )
         return frame
 
@@ -136,7 +148,8 @@ class Inputs:
         """The rows with their weights and labels, to be read a part at a time."""
         from mixwell.sources.files import Files
 
-        return Files(self.table, self.columns, self.as_text, **self.expressions)
+        per_row = {key: self._values(key, pl.col(name)) for key, name in self.row_columns.items()}
+        return Files(self.table, self.columns, self.as_text, **per_row)
 
     @property
     def notes(self) -> list[str]:
@@ -154,7 +167,7 @@ class Inputs:
         return notes
 
     def located(self, error: CellError, row: int) -> TableError:
-        keys = {_WEIGHTS.get(role, role): repr(name) for role, name in self.roles.items()}
+        keys = {key: repr(name) for key, name in self.row_columns.items()}
         return located(self.table, error, row, keys)
 
     @contextmanager
@@ -167,6 +180,12 @@ class Inputs:
 
 def _ends_in_total(column: pl.Series) -> bool:
     return bool(column[-1]) and math.isclose(2 * column[-1], float(column.sum()), rel_tol=1e-3)
+
+
+def _looks_coded(column: pl.Series) -> bool:
+    first = column.head(100 * _FEW_LEVELS).drop_nulls().to_list()
+    is_few = len(set(first)) <= min(_FEW_LEVELS, len(first) / 3)
+    return is_few and all(map(float.is_integer, first)) and column.n_unique() <= _FEW_LEVELS + 1
 
 
 def _number_or_text(cell: str) -> Any:

@@ -23,7 +23,7 @@ _OPTIONS = {
     r"pass group=": "pass --group ",
     r"^X has": "The table has",
     r"(?<=: )X has": "the table has",
-    r" \(NaN\)": "",
+    r"found nan, but (\w+)Mixture can't take a gap \(NaN\)": r"a gap, which \1 mixtures can't take",
 }
 
 

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Mapping
+from itertools import islice
 from typing import Any
 
 from mixwell.cli.messages import reworded
@@ -10,13 +11,14 @@ from mixwell.estimators.base import BaseMixture
 from mixwell.estimators.criteria import bic
 from mixwell.presentation.document import Document, Section, Summary
 from mixwell.presentation.summary import summarise
-from mixwell.presentation.text import count, counted, percent, shortened, total
+from mixwell.presentation.text import count, counted, listed, number, percent, shortened, total
 from mixwell.storage import from_document, read_document, to_document
 from mixwell.storage.documents import of_group
 from mixwell.storage.text import blaming
 from mixwell.storage.values import list_of, typed
 
 MOST_SUMMARIES = 5  # With more groups, each gets one line.
+_MOST_NAMES, _MOST_LINES = 12, 50
 
 
 class Saved:
@@ -55,7 +57,9 @@ def run_show(model: str, group: str | None, full: bool, json: bool) -> None:
         for name, estimator in saved.models.items()
     )
     detailed = list(each) if full or len(saved.models) <= MOST_SUMMARIES else []
-    summary = summarise_groups(saved.by, saved.models, saved.failed, saved.left_out, [], detailed)
+    summary = summarise_groups(
+        saved.by, saved.models, saved.failed, saved.left_out, [], detailed, full
+    )
     print_summary(summary, sys.stdout)
 
 
@@ -66,19 +70,25 @@ def summarise_groups(
     left_out: Mapping[str, str],
     notes: list[str],
     detailed: list[Summary],
+    full: bool,
 ) -> Summary:
     """A line for each group, then the `detailed` summaries."""
     names = next(iter(models.values()))._model.encoding.names or ()
-    facts = [("Columns", ", ".join(map(shortened, names)))]
-    facts += [("Left out", f"{shortened(name)}: {why}") for name, why in left_out.items()]
-    rows = [[shortened(name), *_overview(estimator)] for name, estimator in models.items()]
+    facts = [("Columns", listed(list(map(shortened, names)), _MOST_NAMES))]
+    for reason in dict.fromkeys(left_out.values()):
+        own = [shortened(name) for name in left_out if left_out[name] == reason]
+        facts.append(("Left out" * (len(facts) == 1), f"{listed(own, _MOST_NAMES)}: {reason}"))
+    shown = islice(models.items(), None if full else _MOST_LINES)
+    rows = [[shortened(name), *_overview(estimator)] for name, estimator in shown]
     header = [shortened(by), "rows", "components", "log-likelihood", "BIC", "notes", "shares"]
-    caption = "" if detailed else "--full prints each group's parameters and notes."
+    caption = f"And {len(models) - len(rows):,} more. " * (len(rows) < len(models))
+    caption += "--full or --json gives every group's parameters and notes." * (not detailed)
+    failures = [f"{name}: {why}" for name, why in failed.items()]
     sections = [
         Section(rows=facts, ends_in_prose=True),
         Section("Notes", remarks=notes),
         Section("Groups", header, rows, caption, ends_in_prose=True),
-        Section("Not fitted", remarks=[f"{name}: {why}" for name, why in failed.items()]),
+        Section("Not fitted", remarks=failures),
     ]
     sections = [section for section in sections if section.rows or section.remarks]
     for summary in detailed:
@@ -95,5 +105,9 @@ def _overview(estimator: BaseMixture) -> list[str]:
     if n_rows and likelihood is not None:
         fit = [total(likelihood), total(bic(likelihood, estimator.n_parameters_, n_rows))]
     notes = len(estimator.notes_) + (not getattr(estimator, "converged_", True))
-    shares = ", ".join(map(percent, estimator.weights_))
-    return [count(n_rows), str(len(estimator.weights_)), *fit, str(notes or ""), shares]
+    model = estimator._model
+    places = model.family.location(model.batch.params[0])
+    shares = list(map(percent, estimator.weights_))
+    if places is not None and model.encoding.n_columns == 1 and not model.encoding.transforms:
+        shares = [f"{share} at {number(x)}" for share, x in zip(shares, places[:, 0], strict=True)]
+    return [count(n_rows), str(len(estimator.weights_)), *fit, str(notes or ""), ", ".join(shares)]

@@ -108,6 +108,21 @@ def _marker_values(na: Sequence[object]) -> pl.Series:
     return markers.cast(pl.Float64, strict=False).drop_nulls()
 
 
+def _from_text(
+    cells: pl.Series, decimal: str | None, na: Sequence[object]
+) -> tuple[pl.Series, pl.Series | None]:
+    """The numbers, and a mask of any stray cells. Only cells that aren't plain get a close look."""
+    numbers = (cells.clear(len(cells)) if decimal == "," else cells).cast(pl.Float64, strict=False)
+    if numbers.null_count() == cells.null_count() and not na:
+        return numbers, None
+    odd = ((numbers.is_null() & cells.is_not_null()) | cells.is_in(list(na))).arg_true()
+    text = cells.gather(odd).str.strip_chars()
+    text = _without(text, text.str.to_lowercase().is_in(list(_NUMBER_GAPS)) | text.is_in(list(na)))
+    parsed = _parse(text, decimal)
+    stray = pl.repeat(False, len(cells), eager=True)
+    return numbers.scatter(odd, parsed), stray.scatter(odd, parsed.is_null() & text.is_not_null())
+
+
 def to_numbers(
     cells: pl.Series, decimal: str | None, na: Sequence[object]
 ) -> tuple[pl.Series, int | None]:
@@ -116,11 +131,7 @@ def to_numbers(
     if cells.dtype.is_numeric():
         numbers = cells if cells.dtype.is_float() else cells.cast(pl.Float64)
     else:
-        text = cells.cast(pl.String).str.strip_chars()
-        is_gap = text.str.to_lowercase().is_in(list(_NUMBER_GAPS)) | text.is_in(list(na))
-        text = _without(text, is_gap)
-        numbers = _parse(text, decimal)
-        stray = numbers.is_null() & text.is_not_null()
+        numbers, stray = _from_text(cells.cast(pl.String), decimal, na)
     for marker in _marker_values(na).cast(numbers.dtype) if na else ():
         numbers = _without(numbers, numbers == marker)
     if not numbers.is_finite().all():

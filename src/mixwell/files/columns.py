@@ -185,6 +185,6 @@ def choose_columns(
         why = ", ".join(f"{name!r}: {reason}" for name, reason in list(left_out.items())[:8])
         raise TableError(
             f"{table.name} has no column for the {family} family ({why}).\n"
-            "Name columns with --columns, or choose another --family."
+            "Name columns with --columns, or choose another --family (mixed takes text too)."
         )
     return ColumnChoice(used, left_out, as_text)

@@ -222,7 +222,9 @@ class Table:
             written = [block.cells[name] for name in self.columns]
             if reader.decimal == ",":
                 written = [
-                    with_points(cells) if self.kinds[cells.name] == "number" else cells
+                    with_points(cells.alias("cells")).alias(cells.name)
+                    if self.kinds[cells.name] == "number"
+                    else cells
                     for cells in written
                 ]
             yield self._typed(reader, block, columns, numbers), pl.DataFrame(written)

@@ -163,7 +163,7 @@ class TextReader:
             return None
         if has_quotes and cells.height != chunk.count(b"\n"):
             return None
-        last = cells[:, -1]
+        last = cells[:, -1].alias("last")
         if last.has_nulls() or (last.dtype == pl.String and (last.str.strip_chars() == "").any()):
             # Polars pads short rows and blank lines with nulls, which would pass for gaps.
             full = cells.height * (cells.width - 1)
