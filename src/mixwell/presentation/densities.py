@@ -32,17 +32,15 @@ def draw_density(
     # A spike on one value must not flatten the rest.
     spiked = not discrete and np.count_nonzero(bars) > 8 and bars[-1] > 8 * bars[-2]
     if len(bars):
-        top = 2 * bars[-2] if spiked else np.clip(top, bars[-1], 1.5 * bars[-1])
+        top = 2 * bars[-2] if spiked else np.clip(top, bars[-1], 2.5 * bars[-1])
     dots = "o" if discrete and len(grid) <= 40 else ""
     ax.plot(x, summed, color=style.INK, linewidth=1 if bare else 2.2, marker=dots, markersize=5)
     for k, own in enumerate(densities.T):
         colour = style.colour(k) if k < view.size else style.GREY
         ax.plot(x, own, color=colour, linewidth=1.4, marker=dots, markersize=3)
         ax.fill_between(x, own, color=colour, alpha=0.15, linewidth=0)
-        leads = densities[own.argmax()].argmax() == k  # or else its number would lie in a heap
-        if not bare and 1 < view.size <= 30 and k < view.size and (leads or view.size <= 4):
-            peak = x[own.argmax()], min(own.max(), top)
-            ax.annotate(str(k), peak, (0, 5), textcoords="offset points", ha="center", color=colour)
+    if not bare and view.size > 1:
+        _number_peaks(ax, axis, grid, densities[:, : view.size], top)
     axis.apply(ax, "x")
     ax.set_ylim(0, 1.1 * top or 1)
     if discrete:
@@ -66,6 +64,22 @@ def draw_density(
         "dotted: cut points" * bool(cuts.any()),
     ]
     style.footnote(ax, remarks)
+
+
+def _number_peaks(ax: Axes, axis: Axis, grid: Array, densities: Array, top: float) -> None:
+    """The highest first, and none where another number is in the way."""
+    peaks = np.column_stack([grid[densities.argmax(axis=0)], densities.max(axis=0).clip(max=top)])
+    room, taken = np.array([0.035 * np.ptp(axis.limits), 0.06 * top]), np.empty((0, 2))
+    for k in np.argsort(-peaks[:, 1], kind="stable"):
+        if not (np.abs(taken - peaks[k]) < room).all(axis=1).any():
+            taken, place = (
+                np.vstack([taken, peaks[k]]),
+                (float(axis.shown(peaks[k, 0])), peaks[k, 1]),
+            )
+            colour = style.colour(k)
+            ax.annotate(
+                str(k), place, (0, 5), textcoords="offset points", ha="center", color=colour
+            )
 
 
 def _curves(view: View, axis: Axis) -> tuple[Array, Array]:
