@@ -9,6 +9,7 @@ import polars as pl
 
 from mixwell._types import Array
 from mixwell.cli.inputs import Inputs, located
+from mixwell.cli.terminal import working
 from mixwell.data.tables import CellError
 from mixwell.estimators.base import BaseMixture
 from mixwell.files import Table, write_csv
@@ -113,4 +114,5 @@ def assignments(table: Table, assigner: Assigner) -> Iterator[tuple[pl.DataFrame
 
 
 def write_assignments(table: Table, assigner: Assigner, path: str) -> None:
-    write_csv((written for _, written in assignments(table, assigner)), path)
+    with working("Assigning", path):
+        write_csv((written for _, written in assignments(table, assigner)), path)

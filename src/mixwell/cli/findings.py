@@ -1,6 +1,7 @@
 """One fitted model, with all else that was asked about it."""
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from typing import Any
 
@@ -36,16 +37,15 @@ class Findings:
     test: Any = None
     failures: list[str] = field(default_factory=list)
 
-    def attempt(self, option: str, activity: str, work: Callable[[Any], Any]) -> Any:
-        """`work(progress)`, or None if it fails."""
+    @contextmanager
+    def surviving(self, option: str) -> Iterator[None]:
+        """Note a failure of the option's work, and go on."""
         try:
-            with working(activity) as progress:
-                return work(progress)
+            yield
         except BrokenPipeError:
             raise
         except (ValueError, OSError) as error:
             self.failures.append(f"{option}: {describe(error)}")
-            return None
 
     def summary_options(self, request: Request) -> dict[str, Any]:
         return {
@@ -125,19 +125,22 @@ def examine(
     estimator = found.estimator
     estimator.notes_ = list(map(reworded, estimator.notes_))
     if request.truth is not None:
-        found.truth = found.attempt(
-            "--truth", "Comparing with the truth", lambda _: _compare(estimator, inputs, frames())
-        )
-    if request.bootstrap or request.test:
-        from mixwell.inference import bootstrap, likelihood_ratio_test
+        with found.surviving("--truth"), working("Comparing with the truth"):
+            found.truth = _compare(estimator, inputs, frames())
+    if request.bootstrap:
+        from mixwell.inference import bootstrap
 
-        def resample(function: Any, n: int) -> Callable[[Any], Any]:
-            return lambda bar: function(estimator, X, n, request.seed, progress=bar, **per_row)
+        with found.surviving("--bootstrap"), working("Resampling") as progress:
+            found.bootstrap = bootstrap(
+                estimator, X, request.bootstrap, request.seed, progress, **per_row
+            )
+    if request.test:
+        from mixwell.inference import likelihood_ratio_test
 
-        if n := request.bootstrap:
-            found.bootstrap = found.attempt("--bootstrap", "Resampling", resample(bootstrap, n))
-        if n := request.test:
-            found.test = found.attempt("--test", "Testing", resample(likelihood_ratio_test, n))
+        with found.surviving("--test"), working("Testing") as progress:
+            found.test = likelihood_ratio_test(
+                estimator, X, request.test, request.seed, progress, **per_row
+            )
 
 
 def _compare(estimator: BaseMixture, inputs: Inputs, frames: Iterable[pl.DataFrame]) -> Comparison:

@@ -90,14 +90,14 @@ def _fit_table(request: Request, plan: Plan, inputs: Inputs) -> list[str]:
     context = {"left_out": inputs.left_out, "notes": inputs.notes}
     weights = {name: values for name, values in per_row.items() if name != "labels"}
     # A large fit's sizes come from a sample, which will not do beside counts of all rows.
-    counted = {"X": X, **weights} if request.assign or request.truth else {}
+    recounts = (request.assign or request.truth) and request.labels is None
+    counted = {"X": X, **weights} if recounts else {}
     summary = partial(found.summary, request, **context, **counted)
     _publish(request, inputs, partial(found.document, request), summary)
     if path := request.assign:
         assigner = Assigner(inputs.columns, inputs.as_text, found.estimator, labelled=inputs)
-        found.attempt(
-            "--assign", "Assigning", lambda _: write_assignments(inputs.table, assigner, path)
-        )
+        with found.surviving("--assign"):
+            write_assignments(inputs.table, assigner, path)
     _draw(request, found, X, weights, context | {"title": Path(inputs.table.name).name})
     return found.failures
 
@@ -119,19 +119,19 @@ def _publish(request: Request, inputs: Inputs, document: Any, summary: Any) -> N
 def _draw(
     request: Request, found: Findings, X: Any, weights: dict[str, Any], context: dict[str, Any]
 ) -> None:
-    estimator = found.estimator
-    if plot_path := request.plot:
+    if request.plot:
         from mixwell.presentation.plots import save_plot
 
-        found.attempt("--plot", "Drawing", lambda _: save_plot(estimator, X, plot_path, **weights))
-    if gif_path := request.animate:
+        with found.surviving("--plot"), working("Drawing"):
+            save_plot(found.estimator, X, request.plot, **weights)
+    if request.animate:
         from mixwell.presentation.animation import animate
 
-        found.attempt(
-            "--animate", "Animating", lambda _: animate(found.steps, X, gif_path, **weights)
-        )
-    if page_path := request.report:
+        with found.surviving("--animate"), working("Animating"):
+            animate(found.steps, X, request.animate, **weights)
+    if request.report:
         from mixwell.presentation.report import report
 
         options = found.summary_options(request) | context | weights
-        found.attempt("--report", "Reporting", lambda _: report(estimator, X, page_path, **options))
+        with found.surviving("--report"), working("Writing the report"):
+            report(found.estimator, X, request.report, **options)

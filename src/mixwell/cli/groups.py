@@ -127,6 +127,5 @@ def fit_groups(
         tell("Warning", f"{counted(len(failed), 'group')} could not be fitted: {which}.")
     if request.assign:
         assigner = Assigner(inputs.columns, inputs.as_text, models, by, inputs)
-        with working("Assigning"):
-            write_assignments(inputs.table, assigner, request.assign)
+        write_assignments(inputs.table, assigner, request.assign)
     return [f"{by} {name!r}: {failure}" for name, own in found.items() for failure in own.failures]

@@ -52,7 +52,7 @@ def run_predict(
         estimator.n_jobs = threads
     assigner = Assigner(found, [*as_text, *filter(None, [by])], saved.models if by else first, by)
     doubts: Counter[str] = Counter()
-    with working("Assigning"):
+    with working("Assigning", output or "-"):
         write_csv(_watched(table, assigner, doubts), output)
     notes += [doubt.format(counted(n, "row")) for doubt, n in doubts.items() if n]
     tell_notes([*table.notes, *notes])

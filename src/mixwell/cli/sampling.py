@@ -21,7 +21,7 @@ def run_sample(
     saved = Saved(model, group)
     if saved.by:
         raise ValueError(f"{model} has a model for each {saved.by!r}. Choose one with --group.")
-    with working("Sampling") as progress:
+    with working("Sampling", output or "-") as progress:
         write_csv(_drawn(saved.models[""], n_rows, np.random.default_rng(seed), progress), output)
 
 

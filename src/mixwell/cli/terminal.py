@@ -1,11 +1,12 @@
 """Summaries and JSON on standard output, and progress on standard error."""
 
+import os
 import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import IO, Any
 
-from mixwell.files.atomic import atomic_write
+from mixwell.files.atomic import atomic_write, is_standard_output
 from mixwell.storage import dumps
 
 Progress = Callable[[float, float | None], None]
@@ -29,10 +30,14 @@ def write_json(document: dict[str, Any], path: str) -> None:
 
 
 @contextmanager
-def working(activity: str) -> Iterator[Progress]:
-    """Show the activity while it lasts, if a person is watching. Yields function(done, total)."""
+def working(activity: str, output: str | None = None) -> Iterator[Progress]:
+    """Show the activity while it lasts, if a person is watching. Yields function(done, total).
+
+    Nothing is shown while an `output` is written that may end up on the same screen.
+    """
     global _is_showing
-    if _is_showing or not sys.stderr.isatty():
+    is_crowded = is_standard_output(output) and not os.path.isfile("/dev/stdout")
+    if _is_showing or is_crowded or not sys.stderr.isatty():
         yield lambda done, total: None
         return
     from rich import progress

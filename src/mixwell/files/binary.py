@@ -2,8 +2,10 @@
 
 import copy
 import io
+from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterator
 from dataclasses import replace
+from itertools import accumulate
 from typing import Any
 
 import polars as pl
@@ -30,41 +32,68 @@ class _SlicedReader:
         self._rows, self._row_bytes = range(shape[0]), max(row_bytes, 1)
         self.size = shape[0] * self._row_bytes
 
-    def _slice(self, start: int, length: int) -> pl.DataFrame:
+    def _batches(self, step: int) -> Iterator[pl.DataFrame]:
+        """The reader's rows, at most `step` at a time."""
         raise NotImplementedError
 
-    def _spans(self, n_bytes: int) -> list[range]:
-        step = max(1, n_bytes // self._row_bytes)
+    @property
+    def _step(self) -> int:
+        return max(1, sources.BATCH_BYTES // self._row_bytes)
+
+    def _spans(self, step: int) -> list[range]:
         return [self._rows[start : start + step] for start in range(0, len(self._rows), step)]
 
     def parts(self) -> list[Reader]:
         parts: list[Reader] = []
-        for rows in self._spans(_BATCHES_IN_PART * sources.BATCH_BYTES):
+        for rows in self._spans(_BATCHES_IN_PART * self._step):
             part = copy.copy(self)
             part._rows = rows
             parts.append(part)
         return parts
 
     def blocks(self, numbers: Collection[str] = ()) -> Iterator[Block]:
-        for rows in self._spans(sources.BATCH_BYTES):
-            cells = self._slice(rows.start, len(rows))
+        line = self._rows.start + 1
+        for cells in self._batches(self._step):
             cells.columns = self.columns
-            yield Block(cells, range(rows.start + 1, rows.stop + 1))
+            yield Block(cells, range(line, line + cells.height))
+            line += cells.height
 
 
 class ParquetReader(_SlicedReader):
+    """Read by PyArrow, page by page. Polars decodes a whole row group for any slice of it."""
+
     def __init__(self, source: Source) -> None:
-        self._scan = pl.scan_parquet(source.absolute().path_or_bytes(), glob=False)
-        schema = self._scan.collect_schema()
-        n_rows = self._scan.select(pl.len()).collect().item()
+        self._stored = source.absolute().path_or_bytes()
+        schema = pl.scan_parquet(self._stored, glob=False).collect_schema()
+        with self._open() as file:
+            metadata = file.metadata
+        lengths = [metadata.row_group(i).num_rows for i in range(metadata.num_row_groups)]
+        self._edges, n_rows = [0, *accumulate(lengths)], sum(lengths)
         row_bytes = sum(8 if dtype.is_numeric() else 32 for dtype in schema.values())
         row_bytes = max(row_bytes, source.size // max(n_rows, 1))
         # pandas stores an unnamed index under a private name.
         header = ["" if name == "__index_level_0__" else name for name in schema]
         super().__init__(source.name, header, (n_rows, len(schema)), row_bytes)
 
-    def _slice(self, start: int, length: int) -> pl.DataFrame:
-        cells = self._scan.slice(start, length).collect()
+    def _open(self) -> Any:
+        from pyarrow.parquet import ParquetFile
+
+        stored = io.BytesIO(self._stored) if isinstance(self._stored, bytes) else self._stored
+        return ParquetFile(stored, buffer_size=1 << 18, pre_buffer=False)
+
+    def _batches(self, step: int) -> Iterator[pl.DataFrame]:
+        first, last = bisect_right(self._edges, self._rows.start) - 1, self._rows.stop
+        groups, start = range(first, bisect_left(self._edges, last)), self._edges[first]
+        with self._open() as file:
+            for batch in file.iter_batches(step, groups, use_threads=False):
+                skipped = max(self._rows.start - start, 0)
+                if skipped < len(batch):
+                    yield self._flattened(pl.DataFrame(batch[skipped : last - start]))
+                if (start := start + len(batch)) >= last:
+                    return
+
+    @staticmethod
+    def _flattened(cells: pl.DataFrame) -> pl.DataFrame:
         return cells.with_columns(
             pl.Series(
                 column.name, [None if v is None else str(v) for v in column.to_list()], pl.String
@@ -93,6 +122,9 @@ class NpyReader(_SlicedReader):
         if isinstance(self._stored, bytes):
             return np.load(io.BytesIO(self._stored))
         return np.load(self._stored, mmap_mode="r")
+
+    def _batches(self, step: int) -> Iterator[pl.DataFrame]:
+        return (self._slice(rows.start, len(rows)) for rows in self._spans(step))
 
     def _slice(self, start: int, length: int) -> pl.DataFrame:
         # A fresh map for each slice, or the pages already read would stay resident.

@@ -2,7 +2,6 @@
 
 import copy
 import glob
-import gzip
 import os
 import sys
 import zlib
@@ -31,7 +30,9 @@ def _reporting_damage(name: str) -> Iterator[None]:
         yield
     except TableError:
         raise
-    except (pl.exceptions.PolarsError, ValueError, EOFError, zlib.error, gzip.BadGzipFile) as error:
+    except (pl.exceptions.PolarsError, ValueError, EOFError, zlib.error, OSError) as error:
+        if isinstance(error, OSError) and error.errno:  # the system's fault, not the file's
+            raise
         cause = str(error).partition("\n")[0]
         raise TableError(f"{name} is damaged or cannot be read: {cause}") from error
 
