@@ -272,7 +272,7 @@ def test_many_components_are_all_found(n_columns, size):
 def test_named_starts_work_well(method, n_init):
     model = fit(dataset("faithful")[0], init_params=method, n_init=n_init)
     assert model.log_likelihood_ == pytest.approx(-1130.264, abs=0.01)
-    assert sum(optimum["n_starts"] for optimum in model.optima_) <= (n_init or 10)
+    assert 1 <= model.optima_[0]["n_starts"] <= (n_init or 10)
 
 
 def test_acceleration_needs_a_fifth_of_the_passes():

@@ -30,6 +30,7 @@ from mixwell.compute.tiles import padded, scratch, transpose_rows
 _BEGIN, _END, _N_MISSING, _COLUMNS = range(4)
 # Lines of the per-row tile, before the lines that hold the missing cells' gradients.
 _OBSERVED, _CONSTANT, _SHIFT, _GRADIENTS = range(4)
+_SHORT_RUN = 2
 _NO_OUTPUT = np.empty((0, 0))
 
 
@@ -39,6 +40,7 @@ class Gapped(NamedTuple):
     by_observed: Array  # (models, components, observed cells, 2): constant and df score shift
     runs: Array  # ends with a run that begins at the tile's end
     per_row: Array
+    one_row: Array
     conditional: Array
     imputed: Array  # if not empty, receives the conditional means of the missing cells
 
@@ -56,6 +58,7 @@ def gapped_part(
         by_observed,
         np.empty((TILE + 1, _COLUMNS + n_columns), np.int64),
         scratch("gaps", _GRADIENTS + n_columns),
+        np.empty((2, n_columns)),
         np.empty((n_columns, 1 if complete.diagonal else n_columns)),
         imputed,
     )
@@ -108,6 +111,26 @@ def _invert_block(precision: Array, missing: Array, out: Array) -> float:
 
 
 @helper
+def _fill_row(part: Gapped, precision: Array, mean: Array, missing: Array, i: int) -> None:
+    """For a run too short to fill a vector, with loops that run along the columns instead."""
+    tile, centred, gradients = part.complete.tile, part.one_row[0], part.one_row[1]
+    for d in missing:
+        tile[d, i] = mean[d]
+    for d in range(len(centred)):
+        centred[d] = tile[d, i] - mean[d]
+    for a in range(len(missing)):
+        gradient, row = 0.0, precision[missing[a]]
+        for d in range(len(centred)):
+            gradient += centred[d] * row[d]
+        gradients[a] = gradient
+    for a in range(len(missing)):
+        value = mean[missing[a]]
+        for b in range(len(missing)):
+            value -= gradients[b] * part.conditional[a, b]
+        tile[missing[a], i] = value
+
+
+@helper
 def _fill_run(part: Gapped, model: int, k: int, run: Array) -> float:
     """Write component k's conditional means into a run's gaps, and set `part.conditional`.
 
@@ -116,6 +139,12 @@ def _fill_run(part: Gapped, model: int, k: int, run: Array) -> float:
     tile, n_columns = part.complete.tile, part.complete.n_columns
     mean = part.complete.terms[model, k, MEAN:]
     missing = run[_COLUMNS : _COLUMNS + run[_N_MISSING]]
+    if not part.complete.diagonal and run[_END] - run[_BEGIN] <= _SHORT_RUN:
+        precision = part.precisions[model, k]
+        log_root = _invert_block(precision, missing, part.conditional)
+        for i in range(run[_BEGIN], run[_END]):
+            _fill_row(part, precision, mean, missing, i)
+        return log_root
     for d in missing:
         for i in range(run[_BEGIN], run[_END], LANES):
             store(tile, d, i, first_lanes(run[_END] - i, mean[d], load(tile, d, i)))

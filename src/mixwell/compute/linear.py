@@ -11,8 +11,15 @@ import numpy as np
 from mixwell._types import Array
 from mixwell.compute.jit import helper
 from mixwell.compute.parts import add_log_density, add_sums, implements, read_tile
-from mixwell.compute.simd import LANES, TILE, WIDE, load, load_wide, splat, store
-from mixwell.compute.tiles import Matrix, add_products, padded, scratch, transpose_rows
+from mixwell.compute.simd import LANES, TILE, WIDE, lane_sum, load, load_wide, splat, store
+from mixwell.compute.tiles import (
+    Matrix,
+    add_products,
+    aligned_zeros,
+    padded,
+    scratch,
+    transpose_rows,
+)
 
 
 class Dense(NamedTuple):
@@ -95,10 +102,11 @@ class Sparse(NamedTuple):
 
 def sparse_part(pointers: Array, indices: Array, values: Array, terms: Array) -> Sparse:
     n_models, size, n_terms = terms.shape
-    table = np.zeros((n_models, n_terms - 1, -(-size // LANES) * LANES))
+    shape = n_models, n_terms - 1, -(-size // LANES) * LANES
+    table, lanes = aligned_zeros(shape), aligned_zeros((TILE, shape[2]))
     table[:, :, :size] = terms[:, :, 1:].transpose(0, 2, 1)
-    lanes, position = np.zeros((TILE, table.shape[2])), np.zeros(1, np.int64)
-    return Sparse(pointers, indices, values, terms, table, np.zeros(table.shape), lanes, position)
+    position = np.zeros(1, np.int64)
+    return Sparse(pointers, indices, values, terms, table, aligned_zeros(shape), lanes, position)
 
 
 @implements(read_tile, Sparse)
@@ -109,18 +117,30 @@ def _read_sparse(part: Sparse, start: int, count: int) -> None:
 @helper
 def _entries(part: Sparse, i: int) -> Any:
     row = part.position[0] + i
-    return range(part.pointers[row], part.pointers[row + 1])
+    # Unsigned places spare Numba its check for negative ones.
+    return range(np.uint64(part.pointers[row]), np.uint64(part.pointers[row + 1]))
 
 
 @implements(add_log_density, Sparse)
 def _add_sparse_density(part: Sparse, model: int, size: int, count: int, density: Array) -> None:
     table, pitch = part.table[model], part.table.shape[2]
     for i in range(count):
-        for k in range(0, size, LANES):
+        k = 0
+        while pitch - k >= 3 * LANES:  # a word's neighbouring cache lines arrive together
+            first = second = third = splat(0.0)
+            for j in _entries(part, i):
+                at, value = part.indices[j] * pitch + k, part.values[j]
+                first += load(table, 0, at) * value
+                second += load(table, 0, at + LANES) * value
+                third += load(table, 0, at + 2 * LANES) * value
+            for total in (first, second, third):
+                store(part.lanes, 0, i * pitch + k, total)
+                k += LANES
+        for rest in range(k, pitch, LANES):
             total = splat(0.0)
             for j in _entries(part, i):
-                total += load(table, 0, part.indices[j] * pitch + k) * part.values[j]
-            store(part.lanes, 0, i * pitch + k, total)
+                total += load(table, 0, part.indices[j] * pitch + rest) * part.values[j]
+            store(part.lanes, 0, i * pitch + rest, total)
     for k in range(size):
         constant = part.terms[model, k, 0]
         for i in range(count):
@@ -136,11 +156,16 @@ def _add_sparse_sums(
         for i in range(count):
             part.lanes[i, k] = resp[k, i] if k < size else 0.0
     for i in range(count):
-        for k in range(0, size, LANES):
-            shares = load(part.lanes, 0, i * pitch + k)
-            for j in _entries(part, i):
-                at = part.indices[j] * pitch + k
-                store(sums, 0, at, load(sums, 0, at) + shares * part.values[j])
+        low, high = 0, pitch  # long rows mostly belong to one component alone
+        while low < high and lane_sum(load(part.lanes, 0, i * pitch + low)) == 0:
+            low += LANES
+        while low < high and lane_sum(load(part.lanes, 0, i * pitch + high - LANES)) == 0:
+            high -= LANES
+        for j in _entries(part, i):
+            at, value = part.indices[j] * pitch, part.values[j]
+            for k in range(low, high, LANES):
+                added = load(part.lanes, 0, i * pitch + k) * value
+                store(sums, 0, at + k, load(sums, 0, at + k) + added)
 
 
 class Levels(NamedTuple):

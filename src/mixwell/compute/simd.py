@@ -140,6 +140,7 @@ def _peek(kind: Any) -> Any:
 
 
 peek_float32, peek_float64 = _peek(types.float32), _peek(types.float64)
+peek_vector = _peek(Vector(LANES))
 
 
 @intrinsic

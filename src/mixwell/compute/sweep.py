@@ -48,9 +48,12 @@ def _keep_labelled(work: Array, slots: int, width: int) -> None:
 
 
 @helper
-def _normalise(work: Array, slots: int, width: int, cutoff: float) -> float:
-    """Turn log-densities into weighted responsibilities, and return the log-likelihood."""
-    log_likelihood = splat_wide(0.0)
+def _normalise(work: Array, slots: int, width: int, cutoff: float, by_row: bool) -> float:
+    """Turn log-densities into weighted responsibilities, and return the log-likelihood.
+
+    Unless weights or scores need a logarithm `by_row`, one serves the product of a lane's totals.
+    """
+    log_likelihood, product = splat_wide(0.0), splat_wide(1.0)
     for i in range(0, width, WIDE):
         peak = splat_wide(_IMPOSSIBLE)
         for k in range(EXTRA_LINES, EXTRA_LINES + slots):
@@ -64,10 +67,13 @@ def _normalise(work: Array, slots: int, width: int, cutoff: float) -> float:
         share = weight / total
         for k in range(EXTRA_LINES, EXTRA_LINES + slots):
             store(work, k, i, load_wide(work, k, i) * share)
-        score = peak + log(total)
-        store(work, _SCORE, i, score)
-        log_likelihood += weight * score
-    return lane_sum(log_likelihood)
+        if by_row:
+            peak += log(total)
+            store(work, _SCORE, i, peak)
+        else:
+            product *= where_greater(weight, 0.0, total, 1.0)
+        log_likelihood += weight * peak
+    return lane_sum(log_likelihood + log(product))
 
 
 @helper
@@ -146,6 +152,7 @@ def sweep(
     """
     density = work[EXTRA_LINES:]
     cutoff = _NEGLIGIBLE if with_sums else _UNDERFLOW
+    by_row = len(per_row[0]) > 0 or len(outputs[0]) > 0
     first = 0
     while first < len(plan):
         # Neighbours with the same rows share each tile.
@@ -163,7 +170,7 @@ def sweep(
                 add_log_density(part, model, size, count, density)
                 if len(per_row[1]):
                     _keep_labelled(work, slots, width)
-                totals[model, LOG_LIKELIHOOD] += _normalise(work, slots, width, cutoff)
+                totals[model, LOG_LIKELIHOOD] += _normalise(work, slots, width, cutoff, by_row)
                 for line in range(size + 1):
                     source = EXTRA_LINES + line - 1 if line else _WEIGHT
                     totals[model, TOTAL_WEIGHT + line] += _line_sum(work, source, width)

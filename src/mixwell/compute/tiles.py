@@ -1,5 +1,6 @@
 """Tiles: up to 256 rows held transposed in cache, one line for each column or component."""
 
+import math
 import threading
 from typing import Any
 
@@ -15,7 +16,9 @@ from mixwell.compute.simd import (
     load,
     peek_float32,
     peek_float64,
+    peek_vector,
     splat,
+    store,
 )
 
 # Address, row stride, column stride and item size. One compiled kernel then reads float32 and
@@ -38,14 +41,20 @@ class _Scratch(threading.local):
 _scratch = _Scratch()
 
 
+def aligned_zeros(shape: tuple[int, ...], dtype: Any = np.float64) -> Array:
+    """An array that begins at a cache line, so that no vector straddles two."""
+    size = math.prod(shape)
+    memory = np.zeros(size + _CACHE_LINE, dtype)
+    skip = -memory.ctypes.data % _CACHE_LINE // memory.itemsize
+    return memory[skip : skip + size].reshape(shape)
+
+
 def scratch(purpose: str, lines: int, dtype: Any = np.float64) -> Array:
-    """This thread's reusable tile of at least `lines` lines, aligned to a cache line."""
+    """This thread's reusable tile of at least `lines` lines."""
     tile = _scratch.tiles.get(purpose)
     lines += _SPARE_LINES
     if tile is None or len(tile) < lines:
-        memory = np.zeros(lines * PITCH + _CACHE_LINE, dtype)
-        skip = -memory.ctypes.data % _CACHE_LINE // memory.itemsize
-        tile = _scratch.tiles[purpose] = memory[skip : skip + lines * PITCH].reshape(lines, PITCH)
+        tile = _scratch.tiles[purpose] = aligned_zeros((lines, PITCH), dtype)
     return tile
 
 
@@ -59,8 +68,13 @@ def transpose_rows(matrix: Matrix, n_columns: int, start: int, count: int, tile:
     """Copy rows into a tile, and repeat the last of them up to a whole vector."""
     address, row_stride, column_stride, item_size = matrix
     address += start * row_stride
-    last = count - 1
-    for first in range(0, padded(count), 8):
+    last, done = count - 1, 0
+    if row_stride == 8 == item_size:  # columns are contiguous, and need no transposing
+        done = count // 8 * 8
+        for column in range(n_columns):
+            for i in range(0, done, LANES):
+                store(tile, column, i, peek_vector(address + column * column_stride + 8 * i))
+    for first in range(done, padded(count), 8):
         for column in range(n_columns):
             top = address + column * column_stride
             line = tile[column, first:]

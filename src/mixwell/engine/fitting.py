@@ -77,14 +77,18 @@ class Fitting:
                 return self._from_partition(cloud.with_known(starts[0][1], self.size))
         self.optima = pool = self._search(effort).optima(starts)
         if len(self.sample) < self.n_rows:
-            self.optima = self._on_more_rows(pool, n_starts)
-            return self.from_start(self.optima.batch.single(0), check_ties=False)
-        # Rerun from the winner's own start, so that the history is a real path of EM.
-        replayed = run(self.mixture, self.source, pool.origin.single(0), self.rule).fits()[0]
-        arrived = abs(replayed.history[-1] - pool.log_likelihood[0]) < 1e-3
-        if arrived and replayed.status != Status.DEAD_COMPONENT and not self.observe:
-            return replayed
-        return self.from_start((pool.origin if arrived else pool.batch).single(0), check_ties=False)
+            self.optima = pool = self._on_more_rows(pool, n_starts)
+        return self.from_found(pool.batch.single(0))
+
+    def from_found(self, found: Batch) -> Fit:
+        """Finish a search's winner: from its own start if we can, so that the history is whole."""
+        if self.optima is not None and len(self.sample) == self.n_rows:
+            origin = self.optima.origin.single(0)
+            replayed = run(self.mixture, self.source, origin, self.rule).fits()[0]
+            arrived = abs(replayed.history[-1] - self._likelihood(found)) < 1e-3
+            if arrived and replayed.status != Status.DEAD_COMPONENT:
+                return self.from_start(origin, check_ties=False) if self.observe else replayed
+        return self.from_start(found, check_ties=False)
 
     def _on_more_rows(self, pool: Pool, n_starts: int | None) -> Pool:
         """Search larger samples for as long as the last one couldn't tell its best optima apart."""

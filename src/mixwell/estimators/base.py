@@ -224,7 +224,8 @@ class BaseMixture(ParametrisedMixture):
         )
         in_order = True
         if found is not None:
-            fit, fitting.optima = fitting.from_start(found, check_ties=False), optima
+            fitting.optima = optima
+            fit = fitting.from_found(found)
             in_order = data.highest_label >= 0 or not _interchangeable(mixture)
         elif self._is_warm:
             before = getattr(self, "lower_bound_", -np.inf) * data.n_rows - data.constant

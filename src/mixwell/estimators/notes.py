@@ -74,7 +74,7 @@ def describe_optima(pool: Pool | None, kept: float, scale: float) -> list[dict[s
         optima.append(
             {
                 "log_likelihood": kept + gap,
-                "n_starts": int(pool.votes[i]),
+                "n_starts": max(int(pool.votes[i]), 1),  # a local move is a start too
                 "kept": i == 0,
                 "reason": reason if i else None,
             }

@@ -120,7 +120,7 @@ class _Entrant:
         per_row: dict[str, Any],
     ) -> None:
         own = getattr(template, "covariance_type", None)
-        names = structures or ([own] if own != DEFAULT else list(NAMES))
+        names: list[Any] = structures or ([own] if own != DEFAULT else list(NAMES))
         # Likelihoods compare only over the same columns, so the freest structure reads for all.
         freest = own and max(
             names,
