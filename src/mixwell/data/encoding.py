@@ -29,6 +29,7 @@ class Encoding:
     groups: dict[str, list[int]] = field(default_factory=dict)
     redundancy: Redundancy | None = None
     box: Array | None = None
+    single: bool = False  # whether the table was float32, which the attributes then are too
     n_trials: int = 1  # the usual total of a row of counts
 
     @cached_property

@@ -80,6 +80,12 @@ def column_names(table: Any) -> tuple[str, ...] | None:
     return names
 
 
+def is_single(table: Any) -> bool:
+    """Whether every column is float32."""
+    dtypes = table.dtypes if is_frame(table) else [table.dtype]
+    return all("float32" in str(dtype).lower() for dtype in dtypes)
+
+
 def take_columns(table: Any, places: Sequence[int]) -> Any:
     if hasattr(table, "iloc"):
         return table.iloc[:, list(places)]
@@ -91,7 +97,7 @@ def take_columns(table: Any, places: Sequence[int]) -> Any:
 
 def column_at(table: Any, place: int) -> Any:
     if is_frame(table):
-        return table.iloc[:, place] if hasattr(table, "iloc") else table.to_series(place)
+        return table.iloc[:, place] if hasattr(table, "iloc") else table.to_series(place).alias("")
     return table[:, [place]].toarray()[:, 0] if is_sparse(table) else to_host(table[:, place])
 
 

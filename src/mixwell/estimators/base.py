@@ -149,7 +149,10 @@ class BaseMixture(ParametrisedMixture):
             encoding = replace(self._model.encoding, redundancy=None, box=None)
         else:
             table = tables.as_table(first.table)
-            encoding = self._encoding(chunks, Encoding(table.shape[1], tables.column_names(table)))
+            plain = Encoding(
+                table.shape[1], tables.column_names(table), single=tables.is_single(table)
+            )
+            encoding = self._encoding(chunks, plain)
         reader = Reader(encoding, self._family(encoding), type(self).__name__)
         size = sample_size(reader.family, self.n_components)
         data = Dataset.read(chunks, reader, first.survey_weight is not None, size, rng)
@@ -273,11 +276,15 @@ class BaseMixture(ParametrisedMixture):
         exact = not data.whole and sum(data.lengths) <= _EXACT_SEPARATION
         measure = partial(Separation.of, model.step)
         separation = data.source.total(measure) if exact else measure(data.sample)
-        remarks = [*self._notes(data, model), *remarks, *notes.flaw_notes(flaws[order])]
+        remarks = [
+            *self._notes(data, model),
+            *dict.fromkeys(remarks),
+            *notes.flaw_notes(flaws[order]),
+        ]
         history = fit.history + data.constant
         measures = diagnostics.measures(data, model, float(history[-1]))
 
-        self._publish(model, single=data.sample.values.dtype == np.float32)
+        self._publish(model, single=data.encoding.single)
         self.__dict__.update(measures)
         self.n_rows_, self.notes_ = data.n_rows, remarks
         self.separation_ = separation.scaled_to(data.n_rows)

@@ -73,7 +73,9 @@ class ParametrisedMixture(FittedMixture):
         values = exported | self._derived(model)
         if single:
             with np.errstate(over="ignore", under="ignore"):
-                rounded = {name: _to_single(value) for name, value in values.items()}
+                rounded = {
+                    name: v if name == "categories" else _to_single(v) for name, v in values.items()
+                }
             if all(
                 np.isfinite(v).all()
                 for v in rounded.values()
@@ -162,6 +164,8 @@ class ParametrisedMixture(FittedMixture):
 
 
 def _to_single(value: Any) -> Any:
+    if isinstance(value, list):
+        return list(map(_to_single, value))
     return value.astype(np.float32) if getattr(value, "dtype", None) == np.float64 else value
 
 
