@@ -120,13 +120,13 @@ def _alike(chunks: tuple[Chunk, ...]) -> tuple[Chunk, ...]:
     """What is given for the rows of any chunk, is given for all."""
     for name, neutral in ("sample_weight", 1), ("survey_weight", 1), ("labels", -1):
         if any(getattr(chunk, name) is not None for chunk in chunks):
-            chunks = tuple(
-                Chunk.of(**vars(chunk) | {name: np.full(_length(chunk), neutral)})
-                if getattr(chunk, name) is None
-                else chunk
-                for chunk in chunks
-            )
+            chunks = tuple(_filled(chunk, name, neutral) for chunk in chunks)
     return chunks
+
+
+def _filled(chunk: Chunk, name: str, neutral: int) -> Chunk:
+    filler: dict[str, Any] = {name: np.full(_length(chunk), neutral)}
+    return replace(chunk, **filler) if getattr(chunk, name) is None else chunk
 
 
 def _step(estimator: Any, model: Model, chunks: Source, stream: _Stream) -> None:
