@@ -3,6 +3,7 @@
 import contextlib
 import functools
 import os
+import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -13,6 +14,7 @@ import joblib
 from threadpoolctl import ThreadpoolController
 
 Result = TypeVar("Result")
+_THREAD_NAME = "mixwell"
 
 # A pool's threads start from this default, so work that they start stays on them.
 _allowed: ContextVar[int] = ContextVar("mixwell_threads", default=1)
@@ -24,8 +26,8 @@ def _cores() -> int:
 
 
 @functools.cache
-def _libraries() -> ThreadpoolController:
-    return ThreadpoolController()
+def _libraries(kind: str | None = None) -> ThreadpoolController:
+    return _libraries().select(user_api=kind) if kind else ThreadpoolController()
 
 
 def resolve(n_jobs: int | None) -> int:
@@ -50,18 +52,44 @@ def using(n_threads: int) -> Iterator[None]:
         _allowed.reset(token)
 
 
+@contextlib.contextmanager
+def limited(n_jobs: int | None) -> Iterator[None]:
+    """Keep to `n_jobs`. BLAS knows the environment's limit by itself, but not this one."""
+    with using(resolve(n_jobs)), contextlib.nullcontext() if n_jobs is None else quiet_blas():
+        yield
+
+
 def allowed() -> int:
     return _allowed.get()
 
 
-def quiet_blas() -> Any:
+class _Quiet:
+    """BLAS has one limit for the process, so only the last of overlapping fits may restore it."""
+
+    lock, n_holders = threading.Lock(), 0
+    limit: Any
+
+
+@contextlib.contextmanager
+def quiet_blas() -> Iterator[None]:
     """Hold BLAS to one thread: its idle threads spin, and its sums depend on their number."""
-    return _libraries().limit(limits=1)
+    with _Quiet.lock:
+        if not _Quiet.n_holders:
+            _Quiet.limit = _libraries("blas").limit(limits=1)
+        _Quiet.n_holders += 1
+    try:
+        with _libraries("openmp").limit(limits=1):  # which is each thread's own
+            yield
+    finally:
+        with _Quiet.lock:
+            _Quiet.n_holders -= 1
+            if not _Quiet.n_holders:
+                _Quiet.limit.restore_original_limits()
 
 
 @functools.cache
 def _pool(n_threads: int) -> ThreadPoolExecutor:
-    return ThreadPoolExecutor(n_threads, thread_name_prefix="mixwell")
+    return ThreadPoolExecutor(n_threads, thread_name_prefix=_THREAD_NAME)
 
 
 if hasattr(os, "register_at_fork"):
@@ -71,7 +99,8 @@ if hasattr(os, "register_at_fork"):
 def in_order(function: Callable[[Any], Result], tasks: Iterable[Any]) -> Iterator[Result]:
     """Like `map`, on the allowed threads, with only a few results held at a time."""
     n_threads = _allowed.get()
-    if n_threads == 1:
+    # A task of the pool that waited for the pool could wait for ever.
+    if n_threads == 1 or threading.current_thread().name.startswith(_THREAD_NAME):
         yield from map(function, tasks)
         return
     pending: deque[Future[Result]] = deque()

@@ -1,5 +1,6 @@
 """The rows to fit, with what the first pass over them found, and a sample for the search."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -15,7 +16,9 @@ from mixwell.data.encoding import Encoding
 from mixwell.families.profile import Profile, profile_of
 from mixwell.sources.base import Source
 
-_LABELLED_ROWS = 50  # of each known component, added to a sample from each block
+_LABELLED_ROWS = (
+    50  # of each known component, added to a sample from a block; fewer if there are many
+)
 
 
 class _Tally(NamedTuple):
@@ -135,14 +138,15 @@ def draw_sample(source: Source, lengths: list[int], size: int, rng: np.random.Ge
         chosen, starts = np.sort(rng.choice(total, size, replace=False)), np.cumsum([0, *lengths])
         parts = np.split(chosen, np.searchsorted(chosen, starts[1:-1]))
         picks = [part - start for part, start in zip(parts, starts, strict=False)]
-    sample = join(list(source.map(_picked, picks)))
+    n_known = max(2, _LABELLED_ROWS // math.isqrt(len(lengths)))
+    sample = join(list(source.map(partial(_picked, n_known), picks)))
     sample = sample.take(rng.permutation(len(sample)))
     if is_sparse(sample.values):
         return sample
     return replace(sample, values=np.asarray(sample.values))
 
 
-def _picked(block: Block, picks: Array | None) -> Rows:
+def _picked(n_known: int, block: Block, picks: Array | None) -> Rows:
     rows = Rows(block.values, block.gaps, block.weights, block.labels, block.background)
     if picks is None:
         return rows.on_host()
@@ -150,6 +154,6 @@ def _picked(block: Block, picks: Array | None) -> Rows:
         known = np.flatnonzero(rows.labels[0] >= 0)
         names = rows.labels[0, known]
         picks = np.union1d(
-            picks, [i for k in np.unique(names) for i in known[names == k][:_LABELLED_ROWS]]
+            picks, [i for k in np.unique(names) for i in known[names == k][:n_known]]
         ).astype(np.intp)
     return rows.take(picks).on_host()

@@ -78,7 +78,7 @@ class FittedMixture(DensityMixin, BaseEstimator):
     def _threads(self, X: Any = None) -> Any:
         if type(X) is np.ndarray and X.size < _FEW_CELLS:
             return contextlib.nullcontext()
-        return threads.using(threads.resolve(self.n_jobs))
+        return threads.limited(self.n_jobs)
 
     def _open(self, X: Any, **per_row: Any) -> Source:
         """The rows to apply the fitted model to. Of a file, only its own columns are read."""
@@ -122,7 +122,9 @@ class FittedMixture(DensityMixin, BaseEstimator):
 
     def _likelihood(self, X: Any, sample_weight: Any, survey_weight: Any) -> tuple[float, float]:
         """The total log-likelihood and the sample size."""
-        source = self._open(X, sample_weight=sample_weight, survey_weight=survey_weight)
+        source = self._open(
+            X, in_blocks=True, sample_weight=sample_weight, survey_weight=survey_weight
+        )
         with self._threads(X):
             total, weight, size = source.total(self._model.score_totals).tolist()
         if not weight:
@@ -152,7 +154,9 @@ class FittedMixture(DensityMixin, BaseEstimator):
 
     def icl(self, X: Any, sample_weight: Any = None, survey_weight: Any = None) -> float:
         """BIC with a penalty for rows whose component is in doubt. Lower is better."""
-        source = self._open(X, sample_weight=sample_weight, survey_weight=survey_weight)
+        source = self._open(
+            X, in_blocks=True, sample_weight=sample_weight, survey_weight=survey_weight
+        )
         total, n_rows = self._likelihood(source, None, None)
         with self._threads(X):
             doubt = source.total(self._model.separation).scaled_to(n_rows).doubt

@@ -4,6 +4,8 @@ import os
 from collections.abc import Collection, Sequence
 from typing import Any
 
+import numpy as np
+
 from mixwell.sources import base
 from mixwell.sources.base import Chunk, InMemory, Source
 from mixwell.sources.mapped import Mapped, map_behind
@@ -27,11 +29,13 @@ def open_source(
     family: str | None = None,
     columns: Sequence[str] | None = None,
     as_text: Collection[str] = (),
+    in_blocks: bool = False,
     **per_row: Any,
 ) -> Source:
     """A source of `Chunk`s. `per_row` holds the other fields of a chunk, for all rows.
 
     Of files, it reads the columns that suit `family`, or the named `columns`, or all.
+    `in_blocks` splits a large array in memory too, for work that makes arrays as long as it.
     """
     per_row = {key: given for key, given in per_row.items() if given is not None}
     if isinstance(X, Source):
@@ -48,8 +52,11 @@ def open_source(
         return from_collection(X, **per_row)
     for key in (key for key, given in per_row.items() if is_dask(given)):
         per_row[key] = per_row[key].compute()
-    if map_behind(X) is not None and X.size > base.BLOCK_CELLS:
+    splittable = (in_blocks and type(X) is np.ndarray) or map_behind(X) is not None
+    if splittable and X.size > base.BLOCK_CELLS:
         return Mapped(X, **per_row)
+    if hasattr(type(X), "collect_schema") and hasattr(type(X), "collect"):
+        X = X.collect()  # a lazy Polars frame, once
     if hasattr(X, "detach"):  # a PyTorch tensor, which the compiled pass reads in place if it can
         X = X.detach().numpy() if _in_main_memory(X) else X.detach()
     return InMemory(Chunk.of(X, **per_row))
