@@ -80,6 +80,7 @@ def test_a_model_opens_whole(name, tmp_path):
     np.testing.assert_equal(loaded.sample(5), fitted.sample(5))
     assert loaded.weights_.dtype == fitted.weights_.dtype
     assert to_document(loaded) == document
+    assert loaded.summary() == fitted.summary()
     assert document["bic"] == pytest.approx(fitted.bic(X), rel=1e-6)
     assert "\x9b" not in path.read_text("utf-8")
 
