@@ -229,7 +229,7 @@ def test_by_chooses_for_each_group(mixwell, genes):
     assert (models["a"]["n_components"], models["=b"]["n_components"]) == (2, 2)
 
 
-@pytest.mark.parametrize("names", [("^a$", "*", "^.*$", "component"), ("*", "^b$", "cells", "^c$")])
+@pytest.mark.parametrize("names", [("^a$", "*", "^.*$", "component"), ("*", "cells", "^b$", "^c$")])
 def test_names_are_never_patterns(mixwell, names):
     rows = pd.read_csv("heights.csv").assign(n=np.arange(114) % 3 + 1.5)
     rows["label"] = rows.label.map({0: True, 1: False})
