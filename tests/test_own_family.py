@@ -32,7 +32,7 @@ def test_the_selected_model_is_scipys_maximum(page):
     errors = page["result"].standard_errors["scales"]
     assert (np.abs(model.scales_ - [[1], [12]]) < 3 * errors).all()
     assert (errors < model.scales_ / 10).all()
-    assert f"{model.scales_[1, 0]:.1f}"[:-1] in str(model.summary())
+    assert f"{model.scales_[1, 0]:.1f}" in str(model.summary())
 
 
 @pytest.mark.parametrize("unit", [1e-6, 1e6])
@@ -54,3 +54,8 @@ def test_the_test_rejects_one_component(page):
 def test_bad_values_are_named(page):
     with pytest.raises(ValueError, match=r"Row 1.*can't be negative"):
         page["ExponentialMixture"]().fit([1, -1])
+
+
+def test_a_saved_model_loads(page, tmp_path):
+    page["model"].save(tmp_path / "model.json")
+    assert mixwell.load(tmp_path / "model.json").score(page["X"]) == page["model"].score(page["X"])
