@@ -5,6 +5,7 @@ import pandas as pd
 import scipy.sparse
 from scipy.special import softmax
 from sklearn import mixture
+from studenttmixture import EMStudentMixture
 
 import mixwell
 from benchmarks.timing import best_time, clusters, print_table
@@ -110,6 +111,23 @@ def gap_rows():
         yield f"{n_rows:,}, {n}, 8", whole * 1e3, holed * 1e3, holed / whole
 
 
+def student_row(n_rows, n, size):
+    """With the degrees of freedom fixed at 4, which is studenttmixture's default."""
+    X = clusters(n_rows, n, size)[0]
+    ours = textbook(mixwell.StudentMixture, X, size, "full", dofs_init=4, fixed=("dofs",))
+    unit = np.repeat(np.eye(n)[..., None], size, axis=2)
+
+    def theirs(steps):
+        peer = EMStudentMixture(size, tol=1e-300, max_iter=steps)
+        start = X[:size] / 2, unit.copy(), np.full(size, 1 / size), unit.copy()
+        peer.initialize_params = lambda *_: start
+        return peer.fitting_restart(X, 0)[2]
+
+    np.testing.assert_allclose(ours(2).means_, theirs(2), atol=1e-7)
+    peer, own = slope(theirs), slope(ours)
+    return f"{n_rows:,}, {n}, {size}", peer * 1e3, own * 1e3, peer / own
+
+
 def plain_multinomial(X, probabilities, steps):
     weights = np.full(len(probabilities), 1 / len(probabilities))
     for _ in range(steps):
@@ -145,6 +163,8 @@ def main():
     print_table("One Gaussian iteration", ["case", shape, *times, *limits], gaussian_rows())
     print_table("Other shapes and inputs", [shape, "form", *times], shape_rows())
     print_table("10% of cells missing", [shape, "complete, ms", "gaps, ms", "cost"], gap_rows())
+    students = (student_row(*case) for case in ((272, 2, 2), (200_000, 2, 8), (100_000, 8, 16)))
+    print_table("One Student-t iteration", [shape, "studenttmixture, ms", *times[1:]], students)
     counts = (1_000_000, 4, 3, 20), (200_000, 100, 16, 50), (100_000, 20_000, 20, 100)
     header = [shape, "NumPy and SciPy, ms", *times[1:]]
     print_table("One multinomial iteration", header, (multinomial_row(*c) for c in counts))

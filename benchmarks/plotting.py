@@ -13,20 +13,13 @@ import numpy as np
 from matplotlib.figure import Figure
 from sklearn import mixture
 
-from benchmarks.timing import best_time, clusters, print_table
+from benchmarks.peers import scikit_learn_twin
+from benchmarks.timing import best_time, clusters, peak_megabytes, print_table
 from mixwell import GaussianMixture, animate, iterations, report
 from mixwell.presentation.plots import DPI, save_plot
 from mixwell.presentation.style import SIZE
 
 SHAPES = (300, 2, 2), (1_000_000, 1, 3), (1_000_000, 2, 8), (1_000_000, 8, 16)
-
-
-def twin(model):
-    """scikit-learn's estimator with the same parameters."""
-    peer = mixture.GaussianMixture(model.n_components)
-    for name in ("weights_", "means_", "covariances_", "precisions_cholesky_"):
-        setattr(peer, name, getattr(model, name))
-    return peer
 
 
 def script(peer, X):
@@ -39,18 +32,10 @@ def script(peer, X):
     ax.figure.savefig(io.BytesIO(), dpi=DPI)
 
 
-def peak_megabytes(function):
-    tracemalloc.start()
-    function()
-    peak = tracemalloc.get_traced_memory()[1]
-    tracemalloc.stop()
-    return peak / 1e6
-
-
 def measure(folder, n_rows, n_columns, size):
     X = clusters(n_rows, n_columns, size, separation=6)[0]
     model = GaussianMixture(size, means_init=X[:size], tol=1e-3)
-    steps, peer = iterations(model, X[:20_000]), twin(model)
+    steps, peer = iterations(model, X[:20_000]), scikit_learn_twin(model)
     assert np.mean(peer.predict(X[:20_000]) == model.predict(X[:20_000])) > 0.9999
     plot, baseline = partial(save_plot, model, X, folder / "plot.png"), partial(script, peer, X)
     others = (

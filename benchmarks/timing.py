@@ -1,6 +1,7 @@
 """What every benchmark shares: a clock, test data and a table to print."""
 
 import time
+import tracemalloc
 
 import numpy as np
 
@@ -15,6 +16,15 @@ def best_time(function, repeats=3, warm=True):
         function()
         times.append(time.perf_counter() - began)
     return min(times)
+
+
+def peak_megabytes(function):
+    """What a call allocates at most, NumPy's arrays included."""
+    tracemalloc.start()
+    function()
+    peak = tracemalloc.get_traced_memory()[1]
+    tracemalloc.stop()
+    return peak / 1e6
 
 
 def clusters(n_rows, n_columns, size, separation=2.5, seed=0):
