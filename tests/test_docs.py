@@ -6,10 +6,9 @@ import shutil
 
 import matplotlib
 import pytest
-from click.testing import CliRunner
 from reference import ROOT
 
-from mixwell.cli import main
+from mixwell.cli import run
 
 PAGES = {page.name: page for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]}
 
@@ -18,7 +17,9 @@ def blocks(name, language):
     return re.findall(rf"^```{language}\n(.*?)^```", PAGES[name].read_text(), re.M | re.S)
 
 
-@pytest.mark.parametrize("name", [name for name in PAGES if blocks(name, "python") + blocks(name, "sh")])
+@pytest.mark.parametrize(
+    "name", [name for name in PAGES if blocks(name, "python") + blocks(name, "sh")]
+)
 def test_examples_run(name, tmp_path, monkeypatch):
     for path in ROOT.glob("[et]*/data/*.csv"):
         shutil.copy(path, tmp_path)
@@ -26,8 +27,7 @@ def test_examples_run(name, tmp_path, monkeypatch):
     matplotlib.use("agg")
     for line in "".join(blocks(name, "sh")).splitlines():
         if line.startswith("mixwell "):
-            result = CliRunner().invoke(main, shlex.split(line, comments=True)[1:])
-            assert result.exit_code == 0, result.output
+            assert run(shlex.split(line, comments=True)[1:]) == 0, line
     exec(compile("".join(blocks(name, "python")), name, "exec"), {"__name__": "example"})
 
 
