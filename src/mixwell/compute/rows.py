@@ -54,7 +54,7 @@ class Rows:
         )
 
     def on_host(self) -> "Rows":
-        return replace(self, values=to_host(self.values))
+        return self if is_on_host(self.values) else replace(self, values=to_host(self.values))
 
 
 def is_sparse(values: Any) -> bool:

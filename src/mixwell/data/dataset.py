@@ -141,7 +141,7 @@ def draw_sample(source: Source, lengths: list[int], size: int, rng: np.random.Ge
     n_known = max(2, _LABELLED_ROWS // math.isqrt(len(lengths)))
     sample = join(list(source.map(partial(_picked, n_known), picks)))
     sample = sample.take(rng.permutation(len(sample)))
-    if is_sparse(sample.values):
+    if is_sparse(sample.values) or type(sample.values) is np.ndarray:
         return sample
     return replace(sample, values=np.asarray(sample.values))
 

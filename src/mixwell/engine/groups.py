@@ -21,7 +21,7 @@ from mixwell.families.profile import Profile, profile_of
 from mixwell.sources.base import InMemory
 
 _SLAB_VALUES = 1 << 18  # of the sets that are searched together, on one thread
-_EFFORT = Effort(starts=16, survivors=4, moves=8, patience=1, finalists=3)
+_EFFORT = Effort(starts=16, survivors=4, moves=8, patience=1, finalists=3, ward=False)
 _CUTS_SUFFICE = 3  # components on a line, up to which moves find little that the cuts don't
 _MORE_CUTS = 16  # for a set whose best fit so far is spurious
 
