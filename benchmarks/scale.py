@@ -114,7 +114,11 @@ def dask_rows():
     plain, threads = one_pass(array.compute(), 16, n_jobs=2)
     yield "a pass over 20M x 8, K = 16, on two threads (s)", threads
     with Client(
-        n_workers=2, threads_per_worker=1, host="127.0.0.1", dashboard_address=None
+        n_workers=2,
+        threads_per_worker=1,
+        host="127.0.0.1",
+        dashboard_address=None,
+        scheduler_kwargs={"dashboard_address": "127.0.0.1:0"},
     ) as client:
         model, workers = one_pass(array, 16)
         assert np.allclose(model.means_, plain.means_, rtol=0, atol=1e-9)

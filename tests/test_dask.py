@@ -23,6 +23,7 @@ UNEVEN = ((0, 1, 40, 0, 859, 600, 0), (2, 1))
 @pytest.fixture(scope="module")
 def cluster():
     options = {"host": "127.0.0.1", "dashboard_address": None, "silence_logs": 50}
+    options["scheduler_kwargs"] = {"dashboard_address": "127.0.0.1:0"}  # or it takes a fixed port
     with (
         LocalCluster(n_workers=2, threads_per_worker=1, processes=True, **options) as workers,
         Client(workers, set_as_default=False) as client,

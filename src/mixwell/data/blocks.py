@@ -90,7 +90,7 @@ class Reader:
             ranges = column_ranges(rows.values)
         n_given = len(rows)
         if self.family.discrete and not lines and chunk.survey_weight is None:
-            rows = _merged(rows, ranges)
+            rows = merged_rows(rows, ranges)
         order = gap_order(rows, self.family)
         rows = rows if order is None else rows.take(order)
         labels = rows.labels[:1] if chunk.labels is not None else NO_LABELS
@@ -143,7 +143,7 @@ def gap_order(rows: Rows, family: Family) -> Array | None:
     return np.lexsort(np.packbits(np.isnan(rows.values), axis=1).T)
 
 
-def _merged(rows: Rows, ranges: Array) -> Rows:
+def merged_rows(rows: Rows, ranges: Array) -> Rows:
     """Equal rows of whole numbers as one, with their weights added."""
     radices = np.maximum(ranges[1], 0) + 2
     if not isinstance(rows.values, np.ndarray) or np.log2(radices).sum() > 62 or not len(rows):

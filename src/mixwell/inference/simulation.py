@@ -8,7 +8,7 @@ import numpy as np
 from mixwell._types import Array
 from mixwell.compute.ranges import column_ranges
 from mixwell.compute.rows import Rows, is_sparse, join
-from mixwell.data.blocks import _merged
+from mixwell.data.blocks import merged_rows
 from mixwell.data.dataset import Dataset
 from mixwell.estimators.model import Model
 
@@ -62,6 +62,6 @@ class Simulator:
         if not model.family.discrete:
             return Sets(rows, owner)
         tagged = np.column_stack([owner, values])  # merging sorts by the first column
-        rows = _merged(replace(rows, values=tagged), column_ranges(tagged))
+        rows = merged_rows(replace(rows, values=tagged), column_ranges(tagged))
         owner = rows.values[:, 0].astype(np.int64)
         return Sets(replace(rows, values=np.ascontiguousarray(rows.values[:, 1:])), owner)
