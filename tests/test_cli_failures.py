@@ -102,7 +102,7 @@ def test_a_plain_fit_from_standard_input_imports_only_what_it_needs(mixwell):
     with open("faithful.csv") as file:
         out, packages = imported("fit - -k 2", stdin=file)
     assert "-1130.26" in out
-    assert not packages & {"pandas", "matplotlib", "dask"}
+    assert not packages & {"matplotlib", "dask"}
 
 
 def test_a_redirected_input_is_not_overwritten(mixwell):

@@ -1,6 +1,5 @@
 """The commands, their options and their help."""
 
-import sys
 from functools import partial
 from typing import Any
 
@@ -27,16 +26,6 @@ _CLASHES = [
     ("frequency", "weights"),
     *(("by", other) for other in ("plot", "animate", "report", "scheduler")),
 ]
-
-
-def _import_estimators() -> None:
-    """scikit-learn imports pandas wherever it can. That is slow, and nothing here needs it."""
-    if "pandas" not in sys.modules:
-        sys.modules["pandas"] = None  # type: ignore[assignment]
-        try:
-            import mixwell.estimators.registry  # noqa: F401
-        finally:
-            del sys.modules["pandas"]
 
 
 @click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 100})
@@ -137,7 +126,6 @@ def fit(**options: Any) -> int:
     if sum(map(is_standard_output, request.outputs)) + request.json > 1:
         raise click.UsageError("Only one output can go to standard output.")
     check_outputs(request.outputs, [request.file, request.start])
-    _import_estimators()
     from mixwell.cli.fitting import run_fit
 
     return run_fit(request)
@@ -162,7 +150,6 @@ def predict(model: str, file: str, output: str | None, **options: Any) -> None:
       mixwell predict model.json new.csv -o assigned.csv
     """
     check_outputs([output], [model, file])
-    _import_estimators()
     from mixwell.cli.predicting import run_predict
 
     run_predict(model, file, output, **options)
@@ -182,7 +169,6 @@ def sample(model: str, output: str | None, **options: Any) -> None:
       mixwell sample model.json -n 1000 --seed 1 -o simulated.csv
     """
     check_outputs([output], [model])
-    _import_estimators()
     from mixwell.cli.sampling import run_sample
 
     run_sample(model, output, **options)
@@ -200,7 +186,6 @@ def show(model: str, **options: Any) -> None:
     Example:
       mixwell show model.json
     """
-    _import_estimators()
     from mixwell.cli.saved import run_show
 
     run_show(model, **options)
