@@ -254,3 +254,17 @@ def test_doubts_about_the_table_are_noted(mixwell):
     (rows.round() % 4).to_csv("coded.csv", index=False)
     assert "last row is the sum" in mixwell("fit summed.csv -k 1 --json").err
     assert "--family categorical" in mixwell("fit coded.csv -k 1 --json").err
+
+
+def test_advice_is_in_the_words_of_the_command(mixwell, rng):
+    columns = {
+        "net pay": rng.lognormal(size=300),
+        "a": ["x", "y"] * 150,
+        "b": ["u", "v", "w"] * 100,
+    }
+    pd.DataFrame(columns).to_csv("pay.csv", index=False)
+    said = " ".join(mixwell("fit pay.csv -k 2").out.split())
+    assert "--log 'net pay'" in said
+    assert "transforms" not in said
+    assert "--family mixed" in said
+    assert "--family mixed" not in mixwell("fit pay.csv -k 2 --family student").out

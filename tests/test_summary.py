@@ -3,6 +3,7 @@ import pickle
 import re
 import subprocess
 import sys
+from types import SimpleNamespace
 
 import numpy as np
 import pandas as pd
@@ -23,6 +24,10 @@ NAMES = ["<script>x</script>", "$x^$", "[red]", "_x", 'a"b', "\x1b[2J\n", "èº«é•
 def table(summary, heading):
     """The rows of the section whose heading starts so."""
     return next(s.rows for s in summary.document.sections if s.heading.startswith(heading))
+
+
+def all_rows(summary):
+    return [section.rows for section in summary.document.sections]
 
 
 def on_terminal(summary, width):
@@ -50,7 +55,9 @@ def test_it_has_the_published_values(faithful):
     ]
     assert table(summary, "Means")[1] == ["waiting", "54.48 (5.80)", "79.97 (6.00)"]
     assert table(summary, "Correlations") == [["eruptions, waiting", "0.29", "0.38"]]
-    assert model.summary(X) == summary
+    assert all_rows(model.summary(X)) == all_rows(summary)
+    assert "sample" in summary
+    assert "sample" not in model.summary(X)
 
 
 def test_it_is_text_everywhere(faithful):
@@ -86,7 +93,7 @@ def test_a_file_with_a_column_of_weights():
 def test_survey_weights_count_the_real_rows(faithful, rng):
     X, weights = faithful[1], rng.uniform(500, 1500, 272)
     model = GaussianMixture(2).fit(X, survey_weight=weights)
-    assert model.summary(X, survey_weight=weights) == model.summary()
+    assert all_rows(model.summary(X, survey_weight=weights)) == all_rows(model.summary())
     assert "272 rows" in model.summary()
 
 
@@ -245,3 +252,45 @@ def test_the_trace_lists_every_iteration():
 def test_it_needs_no_matplotlib():
     code = "import sys, mixwell.presentation.summary; sys.exit('matplotlib' in sys.modules)"
     assert subprocess.run([sys.executable, "-c", code], cwd=ROOT / "src").returncode == 0
+
+
+def test_a_choice_of_one_component_is_told_in_words(rng):
+    X = rng.multivariate_normal([0, 0], [[1, 0.8], [0.8, 2]], 300)
+    selection = mixwell.select(X, n_components=[1, 2], random_state=0)
+    summary = selection.best.summary(selection=selection, full=True)
+    assert summary.startswith("Gaussian mixture of 1 component, full covariance")
+    assert "no evidence of separate groups" in summary
+    alone = [row[0] for row in table(summary, "Chosen") if row[1] == "1"]
+    assert alone == ["full", "diagonal", "spherical"]
+
+
+def test_structures_of_one_column_are_named_by_their_spreads(faithful):
+    selection = mixwell.select(faithful[1]["waiting"], n_components=[1, 2], random_state=0)
+    summary = selection.best.summary(selection=selection)
+    names = [row[0] for row in table(summary, "Chosen")]
+    assert names == ["equal spreads", "own spreads", "one spread"]
+    assert "letters" not in summary
+    assert "no evidence" not in summary
+
+
+@pytest.mark.parametrize(("gap", "is_close"), [(1.9, True), (2.1, False)])
+def test_a_close_choice_of_size_is_pointed_out(faithful, gap, is_close):
+    found = mixwell.select(faithful[1], n_components=[2, 3], covariance_types="VVV", random_state=0)
+    ranking = found.table.with_columns(bic=np.array([2000, 2000 + gap]))
+    selection = SimpleNamespace(best=found.best, table=ranking, criterion="bic", notes=[])
+    summary = found.best.summary(selection=selection)
+    assert ("The choice is close" in summary) == is_close
+    assert "letters" in summary
+
+
+def test_accuracy_is_explained_where_components_outnumber_classes():
+    model = GaussianMixture.from_parameters([1 / 3] * 3, [[0], [10], [20]], np.ones((3, 1, 1)))
+    summary = model.summary([0, 0, 10, 10, 20, 20, 20, 20], truth=list("aaaabbba"))
+    assert "Accuracy 62.5%" in summary
+    assert "87.5% of the rows agree" in " ".join(summary.split())
+
+
+def test_full_names_every_column(faithful):
+    left_out = {f"q{j}": "text" for j in range(50)}
+    assert "and 20 more" in " ".join(faithful[0].summary(left_out=left_out).split())
+    assert "q49" in faithful[0].summary(left_out=left_out, full=True)

@@ -159,6 +159,8 @@ class Inputs:
                 "A two-valued column would split the rows by itself. Name it in --columns or "
                 "--categorical to fit it."
             )
+        if self._is_default_family and list(self.left_out.values()).count("text") > 1:
+            notes.append("To fit the text columns too, as categories, use --family mixed.")
         if "labels" in self.roles:
             pairs = sorted((k, cell) for cell, k in self.components_by_label.items())
             if any(str(k) != cell for k, cell in pairs):

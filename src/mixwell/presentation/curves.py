@@ -9,7 +9,7 @@ from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from mixwell._types import Array
 from mixwell.presentation import style
-from mixwell.presentation.evidence_tables import candidate_name
+from mixwell.presentation.evidence_tables import named_candidates
 from mixwell.presentation.points import Points
 from mixwell.presentation.text import counted
 from mixwell.presentation.view import View
@@ -71,11 +71,10 @@ def draw_uncertainty(ax: Axes, view: View, points: Points) -> None:
 
 def draw_selection(ax: Axes, selection: Any, beside: bool) -> None:
     """The criterion by number of components, with a line for each kind of model."""
-    candidates, criterion = selection.table.to_dicts(), selection.criterion
-    with_family = len({row["family"] for row in candidates}) > 1
+    candidates, criterion = named_candidates(selection), selection.criterion
     lines: dict[str, list[dict[str, Any]]] = {}
     for row in candidates:
-        lines.setdefault(candidate_name(row, with_family), []).append(row)
+        lines.setdefault(row["kind"], []).append(row)
     best = candidates[0]
     for turn, (name, rows) in enumerate(lines.items()):
         rows.sort(key=lambda row: row["n_components"])

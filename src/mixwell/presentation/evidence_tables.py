@@ -1,12 +1,13 @@
 """The summary's tables of how the model was found, chosen and checked."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from typing import Any
 
 import numpy as np
 
 from mixwell.presentation.document import Section
 from mixwell.presentation.parameter_tables import omitted
+from mixwell.presentation.structures import LETTERS, structure_name
 from mixwell.presentation.text import count, counted, number, percent, shortened, total
 from mixwell.presentation.truth import Comparison
 from mixwell.presentation.view import View, highest
@@ -14,7 +15,7 @@ from mixwell.presentation.view import View, highest
 _MOST_CANDIDATES = 5
 _MOST_OPTIMA = 3
 _MOST_CLASSES = 30
-_SEARCHED_WHOLE = 5000  # rows; beyond, the search may have run on a sample
+_CLOSE = 2  # A difference in a criterion of this size is no evidence.
 
 
 def optima_section(estimator: Any, full: bool) -> Section:
@@ -30,48 +31,71 @@ def optima_section(estimator: Any, full: bool) -> Section:
     if not shown:
         return Section()
     caption = omitted(len(shown), len(others), "the most likely")
-    if getattr(estimator, "n_rows_", 0) > _SEARCHED_WHOLE:
-        caption += " With this many rows, these likelihoods are estimates from a sample."
+    caption += " The search estimates these likelihoods from a sample if the table is large."
     rows = [[total(o["log_likelihood"]), count(o["n_starts"]), o["reason"]] for o in shown]
     header = ["log-likelihood", "starts", "why"]
     return Section("Optima passed over", header, rows, caption.strip(), (), 0, ends_in_prose=True)
 
 
-def candidate_name(candidate: dict[str, Any], with_family: bool) -> str:
-    parts = [candidate["family"] if with_family else None, candidate["covariance_type"]]
-    return " ".join(part for part in parts if part) or candidate["family"]
+def named_candidates(selection: Any) -> list[dict[str, Any]]:
+    """The rows of the table, each with its `name` and that of its `kind` at any size."""
+    candidates, shapes = selection.table.to_dicts(), View(selection.best).shapes
+    with_family = len({row["family"] for row in candidates}) > 1
+    n_columns = len(shapes.columns) if shapes else 0
+    for row in candidates:
+        for key, size in (("name", row["n_components"]), ("kind", 2)):
+            row[key] = row["family"]
+            if structure := row["covariance_type"]:
+                row[key] = f"{row[key]} " * with_family + structure_name(structure, size, n_columns)
+    return candidates
 
 
 def selection_section(selection: Any, full: bool) -> Section:
-    candidates, criterion = selection.table.to_dicts(), selection.criterion
-    sound = [row for row in candidates if not row["passed_over"]] or candidates
-    shown, name = sound if full else sound[:_MOST_CANDIDATES], criterion.upper()
-    with_family = len({row["family"] for row in candidates}) > 1
-    best = sound[0][criterion]
+    candidates, criterion = named_candidates(selection), selection.criterion
+    scored = [row for row in candidates if row[criterion] is not None]
+    sound = [row for row in scored if not row["passed_over"]] or scored
+    distinct: dict[Any, dict[str, Any]] = {}
+    for row in sound:  # With one component, most structures are the same model.
+        distinct.setdefault((row["name"], row["n_components"], total(row[criterion])), row)
+    shown, name = list(distinct.values())[: None if full else _MOST_CANDIDATES], criterion.upper()
     rows = [
         [
-            candidate_name(row, with_family),
+            row["name"],
             str(row["n_components"]),
             total(row["log_likelihood"]),
             total(row[criterion]),
-            f"+{total(row[criterion] - best)}" if place else "chosen",
-            f"{row['entropy']:.3f}",
+            f"+{total(row[criterion] - sound[0][criterion])}" if place else "chosen",
+            f"{row['entropy']:.3f}" if row["n_components"] > 1 else "-",
             count(row["smallest"]),
         ]
         for place, row in enumerate(shown)
     ]
     header = ["model", "components", "log-likelihood", name, "difference", "entropy", "smallest"]
-    caption = f"Lower {name} is better. Smallest is the number of rows in the smallest component."
-    remarks = list(selection.notes)
+    caption = f"Lower {name} is better. Smallest is the smallest component's share, in rows."
+    if any(row["name"].split()[-1].isupper() for row in shown if row["covariance_type"]):
+        caption += f" {LETTERS}"
+    remarks = [*_verdicts(sound, criterion), *selection.notes]
     if lost := [row for row in candidates if row["passed_over"] and row not in sound]:
         first = min(lost, key=lambda row: np.inf if row[criterion] is None else row[criterion])
         remarks.append(
-            f"Passed over: {counted(len(lost), 'candidate')}, such as "
-            f"{candidate_name(first, with_family)} with "
+            f"Passed over: {counted(len(lost), 'candidate')}, such as {first['name']} with "
             f"{counted(first['n_components'], 'component')} ({first['passed_over'].rstrip('.')})."
         )
     heading = f"Chosen by {name} from {counted(len(candidates), 'candidate')}"
     return Section(heading, header, rows, caption, remarks)
+
+
+def _verdicts(ranked: list[dict[str, Any]], criterion: str) -> Iterator[str]:
+    """What the ranking says about the number of components, where that is easily missed."""
+    best = ranked[0]
+    rival = next((row for row in ranked if row["n_components"] != best["n_components"]), None)
+    if rival and best["n_components"] == 1:
+        yield f"One component is enough: {criterion.upper()} finds no evidence of separate groups."
+    if rival and rival[criterion] - best[criterion] < _CLOSE:
+        yield (
+            f"The choice is close: a model of {counted(rival['n_components'], 'component')} is "
+            f"within {_CLOSE} of the best, which is too little to tell them apart."
+        )
 
 
 def ratio_test_section(test: Any) -> Section:
@@ -104,6 +128,12 @@ def truth_section(comparison: Comparison, full: bool) -> Section:
         f"{counted(table.sum(), 'row')}) under the best matching; "
         f"adjusted Rand index {comparison.ari:z.3f}."
     ]
+    if len(names) != len(table):
+        remarks.append(
+            f"Classes and components differ in number ({len(table)} and {len(names)}), and the "
+            "matching is one to one. If each component stands for its most common class, "
+            f"{percent(table.max(axis=0).sum() / table.sum())} of the rows agree."
+        )
     if comparison.n_unknown:
         remarks.append(f"Not compared: {counted(comparison.n_unknown, 'row')} of unknown class.")
     header = ["class \\ component", *(names[j] for j in order), "matched to"]

@@ -15,12 +15,12 @@ _MOST_LEVELS = 100
 _MOST_PAIRS = 10
 _MOST_CHARACTERISTIC = 10
 _MOST_INTERVALS = 150
-_REMOTE = 1e-6  # of the distribution lies beyond a cut point that hardly matters
+_REMOTE = 1e-3  # of the smallest share lies beyond a cut point that hardly matters
 _SIDE_BY_SIDE = 6  # components; more of them read better as rows
 
 
 def omitted(shown: int, n: int, what: str) -> str:
-    return f"Showing {shown:,} of {n:,}: {what}. full=True shows all." if shown < n else ""
+    return f"Showing {shown:,} of {n:,}: {what}. --full or full=True shows all." * (shown < n)
 
 
 def _by_component(view: View, heading: str, rows: list[list[str]], caption: str = "") -> Section:
@@ -120,7 +120,7 @@ def cut_section(view: View, bootstrap: Any) -> Section:
         for row, *own in zip(rows, bootstrap.standard_errors["cut_points"], *bounds, strict=True):
             row += _uncertain(0.0, *own)[1:]
     caption, below = "Where the predicted component changes.", view.estimator.cdf(cuts)
-    remote = np.minimum(below, 1 - below) < _REMOTE
+    remote = np.minimum(below, 1 - below) < _REMOTE * view.weights.min()
     if remote.any():
         header.append("")
         for row, is_remote in zip(rows, remote, strict=True):

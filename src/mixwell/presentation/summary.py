@@ -13,17 +13,16 @@ from mixwell.estimators import criteria
 from mixwell.estimators.model import Model
 from mixwell.estimators.registry import family_title
 from mixwell.estimators.separation import Separation
-from mixwell.families.structures import Structure
 from mixwell.presentation import evidence_tables as evidence
 from mixwell.presentation.document import Document, Section, Summary
 from mixwell.presentation.parameter_tables import bootstrap_section, cut_section, parameter_sections
+from mixwell.presentation.structures import structure_meaning, structure_name
 from mixwell.presentation.text import count, counted, listed, number, percent, shortened, total
 from mixwell.presentation.truth import Comparison, compare
 from mixwell.presentation.view import View
 from mixwell.sources.base import Chunk
 
-_MOST_NAMES = 12
-_COUNTED_EXACTLY = 50_000  # rows; beyond, a fit may take `separation_` from a sample
+_MOST_NAMES = 30
 _CLARITY = {0.95: "clear", 0.8: "some overlap", 0.0: "heavy overlap"}  # by mean probability
 
 
@@ -78,7 +77,7 @@ def summarise(
     if fitted and given and math.isclose(fitted.n_rows, given.n_rows, rel_tol=1e-9):
         fitted = fitted._replace(separation=given.separation)
     remarks = list(dict.fromkeys([*getattr(estimator, "notes_", ()), *notes]))
-    facts = [*_data_facts(view, fitted, left_out or {}), *_fit_facts(view, fitted, given)]
+    facts = [*_data_facts(view, fitted, left_out or {}, full), *_fit_facts(view, fitted, given)]
     sections = [
         Section(rows=facts, ends_in_prose=True),
         Section("Notes", remarks=remarks),
@@ -106,7 +105,8 @@ def describe(view: View) -> str:
     text = f"{family_title(view.estimator)} of {counted(view.size, 'component')}"
     text += " and noise" * view.noise
     if view.shapes and len(view.shapes.columns) > 1:
-        text += f", {view.estimator.covariance_type} covariance"
+        name = view.estimator.covariance_type
+        text += f", {structure_name(name, view.size, len(view.shapes.columns))} covariance"
     return text
 
 
@@ -141,21 +141,21 @@ def _assigned(model: Model, chunk: Chunk) -> Array:
 
 
 def _data_facts(
-    view: View, fitted: _Measures | None, left_out: Mapping[str, str]
+    view: View, fitted: _Measures | None, left_out: Mapping[str, str], full: bool
 ) -> Iterator[tuple[str, str]]:
-    encoding = view.encoding
+    encoding, most = view.encoding, None if full else _MOST_NAMES
     data = f"{counted(fitted.n_rows, 'row')}, " if fitted else ""
     data += counted(encoding.n_columns, "column")
     if (encoding.names or encoding.transforms) and not encoding.groups:
-        data += f": {listed(view.names, _MOST_NAMES)}"
+        data += f": {listed(view.names, most)}"
     yield "Data", data
     for kind, columns in encoding.groups.items():
-        yield "", f"{kind}: {listed([view.names[j] for j in columns], _MOST_NAMES)}"
+        yield "", f"{kind}: {listed([view.names[j] for j in columns], most)}"
     by_reason: dict[str, list[str]] = {}
     for name, reason in left_out.items():
         by_reason.setdefault(reason, []).append(shortened(name))
     for turn, (reason, names) in enumerate(by_reason.items()):
-        yield "Left out" * (not turn), f"{listed(names, _MOST_NAMES)}: {reason}"
+        yield "Left out" * (not turn), f"{listed(names, most)}: {reason}"
 
 
 def _fit_facts(
@@ -164,7 +164,7 @@ def _fit_facts(
     estimator, main = view.estimator, fitted or given
     n_parameters = view.model.mixture.n_parameters(view.size)
     if view.shapes and view.size > 1:
-        yield "Shapes", _structure(estimator.covariance_type, len(view.shapes.columns))
+        yield "Shapes", structure_meaning(estimator.covariance_type, len(view.shapes.columns))
     fit = counted(n_parameters, "free parameter")
     if fixed := sorted(estimator._fixed):
         fit += f" ({', '.join(fixed)} fixed)"
@@ -185,20 +185,6 @@ def _fit_facts(
     if given and not (fitted and fitted.separation is given.separation):
         scored = f"log-likelihood {total(given.log_likelihood)}"
         yield "Given rows", f"{count(given.n_rows)}, with {scored}"
-
-
-def _structure(covariance_type: str, n_columns: int) -> str:
-    """What the letters of the structure's name mean."""
-    volume, shape, orientation = list(Structure.named(covariance_type).name)
-    said = {"E": "the same", "V": "its own"}
-    if n_columns == 1:
-        return f"each component has {said[volume]} spread"
-    if shape == "I":
-        return f"each component is round, and has {said[volume]} volume"
-    tilt = "no correlations" if orientation == "I" else f"{said[orientation]} orientation"
-    if volume == shape == orientation:
-        return f"each component has {said[volume]} volume, shape and orientation"
-    return f"each component has {said[volume]} volume, {said[shape]} shape and {tilt}"
 
 
 def _progress(estimator: Any) -> Iterator[str]:
@@ -230,10 +216,9 @@ def _components(view: View, measures: _Measures | None, exact: bool) -> Section:
             ]
             caption = (
                 f"Entropy {separation.entropy:z.3f}, where 1 means that every row's component is "
-                "certain. Rows count in their most probable component."
+                "certain. Rows count in their most probable component"
             )
-            if not exact and measures.n_rows > _COUNTED_EXACTLY:
-                caption += " With this many rows, these figures may come from a sample."
+            caption += "." if exact else "; a fit to a large table counts a sample."
     rows = list(zip(*columns.values(), strict=True))
     prose = "separation" in columns
     return Section("Components", list(columns), rows, caption, ends_in_prose=prose)

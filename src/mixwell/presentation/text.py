@@ -64,6 +64,7 @@ def percent(share: float) -> str:
     return f"{share:.1%}" if share >= 1e-3 or share <= 0 else f"{100 * share:.1g}%"
 
 
-def listed(names: Sequence[str], most: int) -> str:
-    rest = len(names) - most
-    return ", ".join(names[:most]) + f" and {rest:,} more" * (rest > 0)
+def listed(names: Sequence[str], most: int | None) -> str:
+    if most is None or len(names) <= most + 1:  # one more name is as short as "and 1 more"
+        return ", ".join(names)
+    return f"{', '.join(names[:most])} and {len(names) - most:,} more"
