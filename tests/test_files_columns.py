@@ -3,6 +3,7 @@ from pathlib import Path
 import polars as pl
 import pytest
 
+from mixwell.estimators.registry import estimator_class
 from mixwell.files import TableError, choose_columns, find_columns, open_table, source
 from mixwell.files import table as table_module
 
@@ -34,7 +35,7 @@ def test_reasons(survey, streamed, monkeypatch):
         monkeypatch.setattr(source, "BATCH_BYTES", 500)
         monkeypatch.setattr(table_module, "LARGE_BYTES", 500)
     table = open_table(survey)
-    choice = choose_columns(table, "gaussian")
+    choice = choose_columns(table, "measurements")
     assert table.is_large == streamed
     assert choice.used == ["Score"]
     assert choice.left_out == {
@@ -59,33 +60,40 @@ def test_reasons(survey, streamed, monkeypatch):
     ],
 )
 def test_families_and_options(survey, family, arguments, used):
-    assert choose_columns(open_table(survey), family, **arguments).used == used
+    assert (
+        choose_columns(open_table(survey), estimator_class(family).column_kind, **arguments).used
+        == used
+    )
 
 
 @pytest.mark.parametrize("family", ["gaussian", "poisson"])
 def test_measurements_that_look_like_labels_are_kept(family):
-    assert choose_columns(open_table(DATA / "galaxies.csv"), family).used == ["velocity"]
+    assert choose_columns(
+        open_table(DATA / "galaxies.csv"), estimator_class(family).column_kind
+    ).used == ["velocity"]
     counts = open_table(DATA / "hasselblad.csv")
-    assert choose_columns(counts, family, reserved=["frequency"]).used == ["count"]
+    assert choose_columns(
+        counts, estimator_class(family).column_kind, reserved=["frequency"]
+    ).used == ["count"]
 
 
 def test_a_stray_word_matters_only_in_a_used_number_column(tmp_path):
     (tmp_path / "a.csv").write_text(",x,y\n0,1.5,1\n1,2.5,2\n5,3.5,many\n")
     table = open_table(tmp_path / "a.csv")
     with pytest.raises(TableError, match="line 4, column 'y': 'many'"):
-        choose_columns(table, "gaussian")
+        choose_columns(table, "measurements")
     for arguments in ({"exclude": ["y"]}, {"reserved": ["y"]}, {"columns": ["x"]}):
-        assert choose_columns(table, "gaussian", **arguments).used == ["x"]
-    choice = choose_columns(table, "mixed", categorical=["y"])
+        assert choose_columns(table, "measurements", **arguments).used == ["x"]
+    choice = choose_columns(table, "any", categorical=["y"])
     assert table.read(choice.used, choice.as_text).row(2) == (3.5, "many")
 
 
 def test_impossible_choices(survey):
     table = open_table(survey)
     with pytest.raises(TableError, match="--family mixed"):
-        choose_columns(table, "gaussian", columns=["town"])
-    with pytest.raises(TableError, match="no column for the gaussian"):
-        choose_columns(table, "gaussian", exclude=["Score"])
+        choose_columns(table, "measurements", columns=["town"])
+    with pytest.raises(TableError, match=r"'town': text.*\n.*--family categorical"):
+        choose_columns(table, "measurements", exclude=["Score"])
 
 
 def test_find_columns(tmp_path):

@@ -16,7 +16,6 @@ from mixwell.cli.messages import tell, tell_notes
 from mixwell.cli.options import Request
 from mixwell.cli.planning import Plan, families_of, make_plan
 from mixwell.cli.terminal import print_summary, working, write_json
-from mixwell.estimators.registry import family_name
 from mixwell.files import open_table
 from mixwell.files.atomic import check_outputs, is_standard_output
 from mixwell.storage.starts import Start
@@ -33,7 +32,7 @@ def run_fit(request: Request) -> int:
         table = open_table(request.file, request.reading)
         check_outputs(request.outputs, table.paths)
         inputs = Inputs(
-            table, request, family_name(families[0]()), start.columns if start else None
+            table, request, str(families[0].column_kind), start.columns if start else None
         )
     plan = make_plan(request, inputs, families, start)
     with inputs.locating_errors():

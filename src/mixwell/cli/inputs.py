@@ -54,7 +54,7 @@ class Inputs:
     """`roles` maps options such as "truth" to their column. `X` and `per_row` go to `fit`."""
 
     def __init__(
-        self, table: Table, request: Request, family: str, default_columns: Sequence[str] | None
+        self, table: Table, request: Request, kind: str, default_columns: Sequence[str] | None
     ) -> None:
         self.table, self._sizes = table, request.sizes
         self._doubts: list[str] = []
@@ -67,7 +67,7 @@ class Inputs:
         named = named_columns(table, request.columns)
         choice = choose_columns(
             table,
-            family,
+            kind,
             named + self.counts if named else default_columns,
             named_columns(table, request.exclude),
             named_columns(table, request.categorical),

@@ -9,7 +9,7 @@ import click
 from mixwell.cli.inputs import Inputs, split_names
 from mixwell.cli.options import Request
 from mixwell.estimators.base import BaseMixture
-from mixwell.estimators.registry import estimator_class, family_name
+from mixwell.estimators.registry import ESTIMATORS, estimator_class, family_name
 from mixwell.families.structures import Structure
 from mixwell.files import TableError, find_columns
 from mixwell.storage.starts import Start
@@ -33,9 +33,14 @@ class Plan:
     start: Start | None
 
 
+def _family_for(column_kind: str) -> str:
+    """The first family that takes such columns."""
+    return next(name for name, known in ESTIMATORS.items() if known.column_kind == column_kind)
+
+
 def families_of(request: Request, start: Start | None) -> list[type[BaseMixture]]:
     """The estimators' classes, with the names of families and structures checked."""
-    default = "mixed" if request.categorical or request.counts else "gaussian"
+    default = _family_for("any" if request.categorical or request.counts else "measurements")
     try:
         for name in request.covariance:
             Structure.named(name)
@@ -77,7 +82,7 @@ def make_plan(
 def _settings(request: Request, inputs: Inputs) -> dict[str, Any]:
     settings = {
         "covariance_type": next(iter(request.covariance), None),
-        "families": dict.fromkeys(inputs.counts, "poisson"),
+        "families": dict.fromkeys(inputs.counts, _family_for("counts")),
         "transforms": _transforms(request, inputs),
         "noise": request.noise,
         "dofs_init": request.dof,

@@ -13,7 +13,6 @@ from mixwell.cli.options import Names
 from mixwell.cli.saved import Saved
 from mixwell.cli.terminal import working
 from mixwell.estimators.base import BaseMixture
-from mixwell.estimators.registry import family_name
 from mixwell.files import (
     ReadOptions,
     Table,
@@ -74,7 +73,7 @@ def _columns(
         except TableError as error:
             raise TableError(f"{error}\nThe model needs it; --columns names others.") from None
     elif len(found := [name for name in table.columns if name != by]) > encoding.n_columns:
-        found = choose_columns(table, family_name(estimator), reserved=filter(None, [by])).used
+        found = choose_columns(table, str(estimator.column_kind), reserved=filter(None, [by])).used
     if len(set(found)) != len(found) or len(found) != encoding.n_columns:
         raise TableError(
             f"The model needs {counted(encoding.n_columns, 'column')}, not {found}.\n"

@@ -26,6 +26,7 @@ class CategoricalMixture(BaseMixture):
         One for each column.
     """
 
+    column_kind = "categories"
     parameter_names = ("probabilities",)
     description_names = ("categories",)
 

@@ -27,6 +27,7 @@ class ContinuousMixture(Distribution):
     reg_covar: float | None
     precisions_init: Any
     transforms: Any
+    column_kind = "measurements"
     description_names = ("noise_box",)
 
     def _check_settings(self) -> None:

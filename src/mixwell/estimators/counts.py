@@ -34,6 +34,7 @@ class MultinomialMixture(_CountMixture):
         The median total of a row, which `sample` gives to the rows that it draws.
     """
 
+    column_kind = "joint counts"
     parameter_names = ("probabilities",)
     description_names = ("n_trials",)
 
@@ -86,6 +87,7 @@ class PoissonMixture(_CountMixture):
     rates_ : array of (components, columns)
     """
 
+    column_kind = "counts"
     parameter_names = ("rates",)
 
     def __init__(

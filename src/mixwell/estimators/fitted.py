@@ -3,7 +3,7 @@
 import contextlib
 from collections.abc import Callable
 from functools import partial
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, ClassVar
 
 import numpy as np
 from sklearn.base import BaseEstimator, DensityMixin
@@ -46,6 +46,8 @@ class FittedMixture(DensityMixin, BaseEstimator):
     weights_: Array
     n_jobs: int | None
     random_state: Any
+    # Which of a file's columns suit the family, as in `choose_columns`. None takes all.
+    column_kind: ClassVar[str | None] = None
     _published: tuple[Model, dict[str, Any]] | None = None
     _stream: np.random.Generator | None = None
 
@@ -89,12 +91,7 @@ class FittedMixture(DensityMixin, BaseEstimator):
 
     def _open_to_fit(self, X: Any, **per_row: Any) -> Source:
         """The rows to fit afresh. Of a file, the columns that the command would choose."""
-        if not is_path(X):
-            return open_source(X, **per_row)
-        from mixwell.estimators.registry import ESTIMATORS
-
-        names = (name for name, known in ESTIMATORS.items() if isinstance(self, known))
-        return open_source(X, family=next(names, None), **per_row)
+        return open_source(X, column_kind=self.column_kind, **per_row)
 
     def _by_row(self, function: Callable[[Any], Array], X: Any, **per_row: Any) -> Any:
         with self._threads(X):

@@ -43,6 +43,7 @@ class MixedMixture(BaseMixture):
         As in each family's own estimator, over that family's columns, if it has any.
     """
 
+    column_kind = "any"
     parameter_names = ("means", "covariances", "dofs", "rates", "probabilities")
     description_names = ("categories",)
     families: Any

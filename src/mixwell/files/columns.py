@@ -5,6 +5,7 @@ import re
 import unicodedata
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import polars as pl
 
@@ -12,9 +13,20 @@ from .cells import column_of
 from .options import TableError
 from .table import Table
 
-_CONTINUOUS = ("gaussian", "student")
-_COUNTS = ("multinomial", "poisson")
-_WITH_TEXT = ("categorical", "mixed")
+
+class _Rule(NamedTuple):
+    takes_text: bool
+    least_values: int  # A number column with fewer distinct ones is left out.
+
+
+_RULES = {
+    "measurements": _Rule(False, 3),
+    "counts": _Rule(False, 1),
+    "joint counts": _Rule(False, 1),
+    "categories": _Rule(True, 2),
+    "any": _Rule(True, 2),
+}
+_FEW_VALUES = ("empty", "constant", "two-valued")
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid)$|^id[\W_])|[a-z](Id|ID)$")
 _ROW_NAME = re.compile(
     r"(?i)unnamed: 0|\.\.\.1|index|idx|row([ _]?(names?|number))?|n[or]\.?|obs|#"
@@ -104,7 +116,7 @@ def _label_reason(table: Table, name: str) -> str | None:
 
 
 def _value_reasons(
-    table: Table, names: list[str], family: str, as_text: list[str]
+    table: Table, names: list[str], rule: _Rule, as_text: list[str]
 ) -> dict[str, str]:
     """Why number columns are no features, judged by all their rows: files are often sorted."""
     profiles = {name: _Profile() for name in names}
@@ -117,28 +129,38 @@ def _value_reasons(
                 break
     reasons = {}
     for name, profile in profiles.items():
-        if not profile.levels:
-            reasons[name] = "empty"
-        elif len(profile.run or ()) >= _LONG_RUN and (len(names) > 1 or family in _WITH_TEXT):
+        if len(profile.levels) < rule.least_values:
+            reasons[name] = _FEW_VALUES[len(profile.levels)]
+        elif len(profile.run or ()) >= _LONG_RUN and (len(names) > 1 or rule.takes_text):
             reasons[name] = "row number"
-        elif len(profile.levels) == 1 and family not in _COUNTS:
-            reasons[name] = "constant"
-        elif len(profile.levels) == 2 and family in _CONTINUOUS:
-            reasons[name] = "two-valued"
     return reasons
+
+
+def _nothing_to_fit(table: Table, left_out: dict[str, str]) -> str:
+    why = "; ".join(
+        f"{_listed([name for name in left_out if left_out[name] == reason])}: {reason}"
+        for reason in dict.fromkeys(left_out.values())
+    )
+    advice = "Name columns with --columns."
+    if {"text", "two-valued"} & set(left_out.values()):
+        advice = "To fit categories, use --family categorical. Or name columns with --columns."
+    return f"{table.name} has no column that suits the family ({why}).\n{advice}"
 
 
 def choose_columns(
     table: Table,
-    family: str,
+    column_kind: str,
     columns: Sequence[str] | None = None,
     exclude: Iterable[str] = (),
     categorical: Iterable[str] = (),
     reserved: Iterable[str] = (),
 ) -> ColumnChoice:
-    """Choose the features for `family`. Read them with ``table.read(used, as_text)``."""
-    if family not in (families := _CONTINUOUS + _COUNTS + _WITH_TEXT):
-        raise ValueError(f"Unknown family {family!r}. Choose from {', '.join(families)}.")
+    """Choose the features that suit an estimator's `column_kind`.
+
+    Read them with ``table.read(used, as_text)``.
+    """
+    if not (rule := _RULES.get(column_kind)):
+        raise ValueError(f"column_kind must be one of {', '.join(_RULES)}; got {column_kind!r}.")
     named = list(dict.fromkeys(find_columns(table, columns or ())))
     declared = find_columns(table, categorical)
     reasons = dict.fromkeys(set(table.columns) - {*named, *declared} if named else (), "not named")
@@ -157,17 +179,17 @@ def choose_columns(
         if name in declared or name in named:
             if kind == "empty":
                 raise TableError(f"Column {name!r} of {table.name} has no values.")
-            if family not in _WITH_TEXT and (name in declared or kind != "number"):
+            if not rule.takes_text and (name in declared or kind != "number"):
                 raise TableError(
                     f"Column {name!r} of {table.name} holds categories such as "
-                    f"{table.sample[name][0]!r}, but the {family} family needs numbers.\n"
+                    f"{table.sample[name][0]!r}, but this family needs numbers.\n"
                     "Use --family mixed, or leave the column out."
                 )
         elif kind in ("empty", "date"):
             reasons[name] = kind
         elif reason := _label_reason(table, name):
             reasons[name] = reason
-        elif kind == "text" and family not in _WITH_TEXT:
+        elif kind == "text" and not rule.takes_text:
             reasons[name] = "text"
     as_text = [name for name in declared if name not in reasons]
     numbers = [
@@ -176,15 +198,11 @@ def choose_columns(
         if table.kinds[name] == "number" and name not in reasons and name not in as_text
     ]
     # Run for named columns too, so that a stray word is reported before any fitting.
-    by_value = _value_reasons(table, numbers, family, [*as_text, *reserved])
+    by_value = _value_reasons(table, numbers, rule, [*as_text, *reserved])
     if not named:
         reasons |= by_value
     left_out = {name: reasons[name] for name in table.columns if name in reasons}
     used = [name for name in candidates if name not in reasons]
     if not used:
-        why = ", ".join(f"{name!r}: {reason}" for name, reason in list(left_out.items())[:8])
-        raise TableError(
-            f"{table.name} has no column for the {family} family ({why}).\n"
-            "Name columns with --columns, or choose another --family (mixed takes text too)."
-        )
+        raise TableError(_nothing_to_fit(table, left_out))
     return ColumnChoice(used, left_out, as_text)

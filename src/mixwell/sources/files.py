@@ -25,10 +25,10 @@ class Files(Source):
         self.per_row = _resolved(table, per_row)
 
     @staticmethod
-    def for_family(path: Any, family: str, **per_row: Any) -> "Files":
+    def of_kind(path: Any, kind: str, **per_row: Any) -> "Files":
         """With the columns that the command would choose."""
         table = open_table(path)
-        choice = choose_columns(table, family, reserved=_read_by(_resolved(table, per_row)))
+        choice = choose_columns(table, kind, reserved=_read_by(_resolved(table, per_row)))
         source = Files(table, choice.used, choice.as_text, **per_row)
         reasons = [f"{name!r} ({reason})" for name, reason in choice.left_out.items()]
         source.notes = table.notes + [f"Left out of the fit: {', '.join(reasons)}."] * bool(reasons)

@@ -26,7 +26,7 @@ def _in_main_memory(tensor: Any) -> bool:
 def open_source(
     X: Any,
     *,
-    family: str | None = None,
+    column_kind: str | None = None,
     columns: Sequence[str] | None = None,
     as_text: Collection[str] = (),
     in_blocks: bool = False,
@@ -34,7 +34,7 @@ def open_source(
 ) -> Source:
     """A source of `Chunk`s. `per_row` holds the other fields of a chunk, for all rows.
 
-    Of files, it reads the columns that suit `family`, or the named `columns`, or all.
+    Of files, it reads the columns of `column_kind`, or the named `columns`, or all.
     `in_blocks` splits a large array in memory too, for work that makes arrays as long as it.
     """
     per_row = {key: given for key, given in per_row.items() if given is not None}
@@ -43,8 +43,8 @@ def open_source(
     if is_path(X):
         from mixwell.sources.files import Files
 
-        if family:
-            return Files.for_family(X, family, **per_row)
+        if column_kind:
+            return Files.of_kind(X, column_kind, **per_row)
         return Files.for_model(X, columns, as_text, **per_row)
     if is_dask(X):
         from mixwell.sources.dask import from_collection
