@@ -82,3 +82,11 @@ def test_columns_without_names_go_by_position(mixwell):
     assert "--columns" in mixwell("predict model.json two.csv").err
     assert mixwell("predict model.json two.csv --columns y").table.component.tolist() == [1, 0, 0]
     assert mixwell("predict saved-gaussian.json bare.csv").table.component.tolist() == [0, 1]
+
+
+def test_a_model_of_a_file_without_names_predicts_one_with_names(mixwell):
+    np.save("bare.npy", pd.read_csv("faithful.csv").to_numpy())
+    mixwell("fit bare.npy -k 2 -o model.json")
+    named, bare = (mixwell(f"predict model.json {file}") for file in ("faithful.csv", "bare.npy"))
+    assert named.table.log_density.equals(bare.table.log_density)
+    assert "took eruptions, waiting" in named.err

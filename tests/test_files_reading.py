@@ -62,13 +62,22 @@ def test_each_form_gives_the_clean_values(table_of, form):
         ("cp932", ["噴火の時間", "待ち時間"]),
         ("gbk", ["喷发持续时间", "等待时间"]),
         ("cp949", ["분출시간", "대기시간"]),
+        ("cp1252", ["depth", "Stärke"]),
+        ("cp1252", ["Temp (°C)", "Conc (µg/l)"]),
+        ("cp1252", ["durée", "année"]),
+        ("cp932", ["身長", "体重"]),
+        ("gbk", ["身高", "体重"]),
+        ("big5", ["身高", "體重"]),
+        ("cp949", ["키", "몸무게"]),
+        ("cp1251", ["Рост", "Возраст"]),
     ],
 )
 def test_windows_encodings(table_of, encoding, names):
-    content = TEXT.replace("x,y", ",".join(names)).encode(encoding)
+    content = (TEXT.replace("x,y", ",".join(names)) + "4.5,678\n" * 300).encode(encoding)
     assert table_of(content, encoding=encoding).columns == names
     guessed = table_of(content)
-    assert list(values(guessed).values()) == list(CLEAN.values())
+    assert guessed.columns == names
+    assert [column[:3] for column in values(guessed).values()] == list(CLEAN.values())
     assert "--encoding" in guessed.notes[0]
 
 
@@ -224,6 +233,9 @@ def test_parts_hold_all_rows_and_travel(tmp_path, monkeypatch):
             3,
             [f"Skipped the row {w!r} below the table." for w in ("Mean", "合計")],
         ),
+        ("Source: Harvard, 1990\n", 3, ["Skipped the row 'Source:' below the table."]),
+        ("Note: rounded,,\n", 3, ["Skipped the row 'Note:' below the table."]),
+        ("Notebook,9,12\n", 4, []),
         ("Total war,9,12\n", 4, []),
         ("sum,1,1\nsum,9,12\n", 5, []),
     ],
@@ -232,6 +244,16 @@ def test_totals_below_the_table_are_skipped(tmp_path, ending, n_rows, notes):
     (path := tmp_path / "t.csv").write_text("name,a,b\nx,1,2\ny,3,4\nz,5,6\n" + ending, "utf-8")
     table = open_table(path)
     assert (len(table.read()), table.notes) == (n_rows, notes)
+
+
+@pytest.mark.parametrize(
+    ("encoding", "words"),
+    [("cp932", "性別 男性 女性"), ("gbk", "性别 男 女"), ("cp949", "성별 남자 여자")],
+)
+def test_repeated_levels_do_not_mislead_the_guess_of_the_encoding(table_of, encoding, words):
+    name, *levels = words.split()
+    rows = "".join(f"{i / 8},{levels[i % 2]}\n" for i in range(2000))
+    assert values(table_of(f"x,{name}\n{rows}".encode(encoding)))[name][:2] == levels
 
 
 def test_header_settles_a_row_of_units(tmp_path):

@@ -216,6 +216,14 @@ def test_only_long_tails_are_called_skewed(name, skewed, size, rng):
     }[name]
     model = GaussianMixture(size, n_init=4, random_state=0).fit(pd.DataFrame({"dose": X}))
     assert ("Column 'dose' is positive and strongly skewed" in " ".join(model.notes_)) == skewed
+    assert ("long upper tail" in " ".join(model.notes_)) == (name == "some negative")
+
+
+def test_a_tail_far_from_zero_is_noted_and_advice_names_every_column(rng):
+    X = pd.DataFrame(rng.lognormal(size=(600, 3)) + np.array([0, 0, 17]), columns=["a", "b", "age"])
+    logarithm, tail = GaussianMixture(1).fit(X).notes_
+    assert "transforms={'a': 'log', 'b': 'log'}, or --log 'a','b'" in logarithm
+    assert tail.startswith("Column 'age' has a long upper tail")
 
 
 def test_skew_within_distant_clusters_is_noted(rng):

@@ -5,7 +5,7 @@ import sys
 from collections.abc import Iterable
 
 _OPTIONS = {
-    r"transforms=\{('[^']*'): 'log'\}, or --log with the command": r"--log \1",
+    r"transforms=\{.*\}, or (--log .*) with the command": r"\1",
     r'covariance_type="(\w+)"': r"--covariance \1",
     r"\bcovariance_types?\b": "--covariance",
     r"\bn_samples = (\d+), n_components = (\d+)": r"\1 against -k \2",

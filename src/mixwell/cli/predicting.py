@@ -1,5 +1,6 @@
 """`mixwell predict`: find a saved model's columns in a table, and assign its rows."""
 
+import re
 from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
@@ -24,6 +25,8 @@ from mixwell.files import (
     write_csv,
 )
 from mixwell.presentation.text import counted
+
+_MADE_UP = re.compile(r"column_\d+")  # The reader's name for a column that has none.
 
 
 def run_predict(
@@ -62,14 +65,14 @@ def _columns(
 ) -> tuple[list[str], list[str]]:
     """The table's column for each of the model's, and any note on how they were found."""
     encoding = estimator._model.encoding
-    is_positional = not encoding.names or (
-        not table.has_header and not set(encoding.names) <= set(table.columns)
-    )
+    names = encoding.names or ()
+    has_names = table.has_header and not all(_MADE_UP.fullmatch(name) for name in names)
+    is_positional = not names or not (has_names or set(names) <= set(table.columns))
     if typed:
         found = named_columns(table, typed)
     elif not is_positional:
         try:
-            return find_columns(table, encoding.names or ()), []
+            return find_columns(table, names), []
         except TableError as error:
             raise TableError(f"{error}\nThe model needs it; --columns names others.") from None
     elif len(found := [name for name in table.columns if name != by]) > encoding.n_columns:

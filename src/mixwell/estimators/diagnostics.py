@@ -18,6 +18,8 @@ _SMALL_TABLE = 1 << 18  # values of a matrix that has a line for every possible 
 _STRONG_SKEW = 1.0  # a log-normal whose logarithm has a deviation of 0.31
 _QUANTILES = np.linspace(0.05, 0.95, 16)
 _LEAST_ROWS = 30
+_LOPSIDED = 2.5  # how much farther the top decile is from the median than the bottom one
+_MOST_ADVISED = 8
 
 
 def notes(data: Dataset, model: Model) -> list[str]:
@@ -150,29 +152,53 @@ def _wants_logarithm(values: Array, weights: Array) -> bool:
     return bool(gaps.max() < 1.6 + 12 / math.sqrt(weights.sum()))  # with room for chance
 
 
+def _has_tail_above_floor(values: Array, weights: Array) -> bool:
+    """Whether they would want a logarithm if their least were near zero, as students' ages do."""
+    low, middle, high = np.quantile(values, [0.1, 0.5, 0.9], weights=weights, method="inverted_cdf")
+    if not high - middle > _LOPSIDED * (middle - low) > 0:
+        return False
+    return _wants_logarithm(values - values.min() + (middle - low) / 5, weights)
+
+
 def _skew_notes(data: Dataset, model: Model) -> list[str]:
-    encoding, sample, labels = data.encoding, data.sample, []
-    weights, best = sample.row_weights, None
+    encoding, sample = data.encoding, data.sample
+    weights, labels, shifted = sample.row_weights, [], []
+    best = functools.cache(lambda: model.step.evaluate(sample, "best").best)
     for place, j in enumerate(encoding.used[: model.family.n_continuous]):
-        if j in encoding.transforms or not data.ranges[0, encoding.order.index(j)] > 0:
+        if j in encoding.transforms:
             continue
         seen = np.flatnonzero(~np.isnan(sample.values[:, place]))
         values, own = sample.values[seen, place].astype(np.float64), weights[seen]
-        if not _skewness(values, own / own.sum())[0] > _STRONG_SKEW / 2:
+        if not (skewness := _skewness(values, own / own.sum())[0]) > _STRONG_SKEW / 2:
             continue
-        if not _wants_logarithm(values, own):  # it may still be several such lumps
-            best = model.step.evaluate(sample, "best").best if best is None else best
-            parts = (best[seen] == k for k in range(model.size))
-            if (
-                sum(own[p].sum() for p in parts if _wants_logarithm(values[p], own[p]))
-                < own.sum() / 2
-            ):
-                continue
-        labels.append(encoding.labels[j])
-    if not labels:
-        return []
+        if data.ranges[0, encoding.order.index(j)] > 0 and (
+            _wants_logarithm(values, own) or _components_want_logarithm(values, own, best()[seen])
+        ):
+            labels.append(encoding.labels[j])
+        elif skewness > 2 * _STRONG_SKEW and _has_tail_above_floor(values, own):
+            shifted.append(encoding.labels[j])
+    notes = [_logarithm_note(labels)] if labels else []
+    if shifted:
+        subject = f"Columns {listed(shifted)} have" if shifted[1:] else f"Column {shifted[0]} has"
+        notes.append(
+            f"{subject} a long upper tail, so components may be spent on it. Try the logarithm "
+            "of the distance from just below the least value, or a fit without the column."
+        )
+    return notes
+
+
+def _components_want_logarithm(values: Array, weights: Array, components: Array) -> bool:
+    """Whether most rows are in components that are long-tailed lumps."""
+    parts = (components == k for k in np.unique(components))
+    skewed = sum(weights[p].sum() for p in parts if _wants_logarithm(values[p], weights[p]))
+    return bool(skewed >= weights.sum() / 2)
+
+
+def _logarithm_note(labels: list[str]) -> str:
     subject = f"Columns {listed(labels)} are" if labels[1:] else f"Column {listed(labels)} is"
-    return [
+    named = labels[:_MOST_ADVISED]
+    transforms = ", ".join(f"{label}: 'log'" for label in named)
+    return (
         f"{subject} positive and strongly skewed, so components may be spent on the skew. "
-        f"Try transforms={{{labels[0]}: 'log'}}, or --log with the command."
-    ]
+        f"Try transforms={{{transforms}}}, or --log {','.join(named)} with the command."
+    )

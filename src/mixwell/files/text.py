@@ -21,6 +21,16 @@ _TOTALS = (
     "(?:grand )?totals?|sum|mean|average|median|summe|gesamt|mittelwert|moyenne|totale"
     "|totaal|итого|合計|合计|总计|平均|합계"
 )
+_FOOTNOTE = "(?:sources?|notes?|quelle|hinweis|fuente|fonte|источник|出典|注|来源|출처) ?[:\uff1a]"
+
+
+def _guess_encoding(head: bytes) -> str | None:
+    """From the words beyond ASCII alone: rows of digits would drown out a few names."""
+    if not head.isascii() and b"\0" not in head:
+        telling = b"\n".join(line for line in head.splitlines() if not line.isascii())
+        cells = re.split(rb'(?:[\t\n,;"][-.0-9]*)+', telling)  # less those of numbers
+        head = b" ".join(dict.fromkeys(cells))  # A level that repeats is no further evidence.
+    return chardet.detect(head, encoding_era=chardet.EncodingEra.MODERN_WEB)["encoding"]
 
 
 class TextReader:
@@ -29,7 +39,7 @@ class TextReader:
     def __init__(self, source: Source, options: ReadOptions) -> None:
         self.name, self._source = source.name, source
         self.size = source.size * (_USUAL_COMPRESSION if source.is_compressed else 1)
-        encoding = options.encoding or chardet.detect(source.head(_HEAD_SIZE))["encoding"]
+        encoding = options.encoding or _guess_encoding(source.head(_HEAD_SIZE))
         if encoding is None and b"\0" in source.head(_HEAD_SIZE):
             raise TableError(
                 f"{self.name} is not a text, Parquet, xlsx or npy file.\n"
@@ -102,13 +112,14 @@ class TextReader:
                 size = sources.BATCH_BYTES // 4
 
     def _without_totals(self, chunk: bytes) -> bytes:
-        """Less the last rows, if they are led by a word such as Total that no other row has."""
+        """Less the last rows, if led by Total, Source: or the like, which no other row has."""
         gap = rf'[\s"{self._escaped}]'
         while len(self.columns) > 1:
             end = len(chunk.rstrip(b' \n"' + self._separator.encode()))
             start = chunk.rfind(b"\n", 0, end) + 1
             ending = r"\s" if self.layout.separator == SPACES else rf'[ "]*{self._escaped}'
-            label = re.match(rf"{gap}*({_TOTALS}):?{ending}", chunk[start:end].decode(), re.I)
+            lead = rf"{gap}*({_FOOTNOTE}|(?:{_TOTALS})(?=:?{ending}))"
+            label = re.match(lead, chunk[start:end].decode(), re.I)
             if not label or not start or chunk.count(label[1].encode()) > 1:
                 break
             chunk, self._totals[label[1]] = chunk[:start], None
