@@ -163,7 +163,9 @@ def choose_columns(
         raise ValueError(f"column_kind must be one of {', '.join(_RULES)}; got {column_kind!r}.")
     named = list(dict.fromkeys(find_columns(table, columns or ())))
     declared = find_columns(table, categorical)
-    reasons = dict.fromkeys(set(table.columns) - {*named, *declared} if named else (), "not asked for")
+    reasons = dict.fromkeys(
+        set(table.columns) - {*named, *declared} if named else (), "not asked for"
+    )
     reasons |= dict.fromkeys(find_columns(table, exclude), "excluded")
     for name in (reserved := find_columns(table, reserved)):
         if name in named:
@@ -199,7 +201,7 @@ def choose_columns(
     ]
     # Run for named columns too, so that a stray word is reported before any fitting.
     by_value = _value_reasons(table, numbers, rule, [*as_text, *reserved])
-    if not asked for:
+    if not named:
         reasons |= by_value
     left_out = {name: reasons[name] for name in table.columns if name in reasons}
     used = [name for name in candidates if name not in reasons]
