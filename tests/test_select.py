@@ -145,3 +145,41 @@ def test_threads_change_nothing():
     assert select(X, random_state=0, n_jobs=1).table.equals(
         select(X, random_state=0, n_jobs=2).table
     )
+
+
+@pytest.mark.parametrize(("n_rows", "n_columns", "top"), [(20_000, 1, 7), (2000, 2, 5), (1000, 5, 5)])
+def test_answers_on_a_scale_get_only_their_real_groups(n_rows, n_columns, top, rng):
+    def answers(mean, deviation):
+        scores = rng.multivariate_normal(np.zeros(n_columns), (1 + np.eye(n_columns)) / 2, n_rows)
+        return np.clip(np.round(mean + deviation * scores), 1, top)
+
+    found = select(answers((1 + top) / 2, top / 5), random_state=0)
+    assert found.best.n_components == 1
+    assert found.table["passed_over"].str.contains("coarse steps").any()
+    if top == 7:
+        assert select(np.vstack([answers(2.6, 0.8), answers(5.4, 0.8)]), random_state=0).best.n_components == 2
+
+
+@pytest.mark.parametrize("shape", [(5, 2), (8, 5), (12, 1), (12, 5), (40, 80)])
+def test_a_handful_of_rows_is_one_group(shape, rng):
+    best = select(rng.standard_normal(shape), random_state=0).best
+    assert (best.n_components, best.covariance_type) == (1, "EII")
+
+
+def test_very_unequal_survey_weights_invent_no_groups(rng):
+    assert select(rng.standard_normal((500, 2)), survey_weight=rng.lognormal(0, 1, 500), random_state=0).best.n_components == 1
+
+
+def test_settings_narrow_the_candidates():
+    X = dataset("faithful")[0]
+    assert set(select(X, covariance_type="full", init_params="kmeans").table["covariance_type"]) == {"full"}
+    started = GaussianMixture(2, means_init=[[2, 55], [4, 80]], fixed="means")
+    assert select(X, started).best.means_.tolist() == [[2, 55], [4, 80]]
+
+
+def test_a_diagonal_model_with_a_collinear_column_is_described_by_its_attributes():
+    X = blobs(300, 2, 2)[0]
+    X = np.column_stack([X, X.sum(axis=1)])
+    model = select(X, n_components=2, random_state=0).model(2, "VVI")
+    again = GaussianMixture.from_parameters(model.weights_, model.means_, model.covariances_)
+    assert again.score(X) == pytest.approx(model.score(X), abs=1e-5)

@@ -90,20 +90,32 @@ class Encoding:
             )
         return values if tables.is_frame(table) else beside(table, values)
 
+    @cached_property
+    def _ascending(self) -> dict[int, Array]:
+        """The levels that are numbers in order, which a search finds at once."""
+        arrays = {j: self.categories(j) for j in self.levels}
+        return {j: a for j, a in arrays.items() if a.dtype.kind in "iuf" and (a[1:] > a[:-1]).all()}
+
     def _codes(self, table: Any, j: int) -> Array:
         """A level that the fit never saw counts as a gap."""
+        if type(table) is np.ndarray and table.dtype.kind in "iuf" and j in self._ascending:
+            levels, cells = self._ascending[j], table[:, j]
+            codes = levels[:-1].searchsorted(cells)
+            return np.where(levels[codes] == cells, codes, np.nan)
         rows, distinct = tables.factorise(table, j)
         # A file gives "2" where a frame gives 2.
         known = {
             key: code for code, level in enumerate(self.levels[j]) for key in (_spelt(level), level)
         }
-        codes = [
+        found = [
             np.nan if tables.is_gap(cell) else known.get(cell, known.get(_spelt(cell), np.nan))
             for cell in distinct
         ]
-        return np.array(codes, np.float64)[rows]
+        return np.array(found, np.float64)[rows]
 
     def _numbers(self, table: Any, j: int, first_row: int) -> Array:
+        if type(table) is np.ndarray and table.dtype.kind == "f" and j not in self.transforms:
+            return table[:, j]
         values = tables.to_numbers(tables.take_columns(table, [j]), [self.labels[j]], first_row)
         values = (values.toarray() if is_sparse(values) else to_host(values))[:, 0]
         transform = self.transforms.get(j)

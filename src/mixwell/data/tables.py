@@ -160,7 +160,8 @@ def _cell_by_cell(cells: Array, labels: Sequence[str], first_row: int) -> Array:
         try:
             values[row, place] = np.nan if is_gap(cell) else float(cell)
         except ValueError:
-            problem = f"the text {str(cell)[:40]!r} is not a number."
+            problem = f"the text {str(cell)[:40]!r} is not a number. "
+            problem += "Only the mixed and categorical families take text."
             raise CellError(first_row + row, labels[place], problem) from None
         except TypeError as error:
             raise _CellTypeError(first_row + row, labels[place], f"{error}.") from None

@@ -52,12 +52,30 @@ class Neighbourhood:
             labels[self.cloud.split(np.flatnonzero(labels == donor), turn, self.rng)] = k
         return labels
 
+    @cached_property
+    def _loss(self) -> Array:
+        """What the likelihood loses when each component's weight is shared among the rest."""
+        weights = self.cloud.weights
+        loss = -(weights @ np.log(np.maximum(1 - self.posterior, 1e-30)))
+        return loss + weights.sum() * np.log(np.maximum(1 - self.model.weights[0], 1e-30))
+
+    def smaller(self, count: int) -> list[Array]:
+        """Partitions with one part fewer."""
+        found = [(k, self.without([k])) for k in np.argsort(self._loss)[:count]]
+        return [labels - (labels > k) for k, labels in found]
+
+    def larger(self, count: int) -> list[Array]:
+        """Partitions with one part more: the worst explained row alone, and halves of parts."""
+        found = [self.labels.copy() for _ in range(count)]
+        found[0][self.scores.argmin()] = self.size
+        for labels in found[1:]:
+            members = self.members(labels[self.rng.integers(len(labels))])
+            labels[self.cloud.split(members, int(self.rng.integers(60)), self.rng)] = self.size
+        return found
+
     def proposals(self, count: int, flawed: Array, prior: float) -> list[Array]:
         """`count` partitions, of each kind in turn. Spurious components are the first to go."""
-        weights, rng = self.cloud.weights, self.rng
-        # What the likelihood loses when a component's weight is shared among the rest.
-        loss = -(weights @ np.log(np.maximum(1 - self.posterior, 1e-30)))
-        loss += weights.sum() * np.log(np.maximum(1 - self.model.weights[0], 1e-30))
+        rng, loss = self.rng, self._loss
         expendable = np.lexsort((loss, ~flawed))
         # Ranking fits twice as many components, for which there are no fixed values.
         ranked = self.size > _FEW_COMPONENTS and not self.mixture.family.fixed
@@ -80,6 +98,9 @@ class Neighbourhood:
     def _seeded(self, removed: int, turn: int) -> Array:
         """Move a component to the rows around one that is badly explained: a small group."""
         labels, n = self.without([removed]), len(self.labels)
+        if turn % 4 == 0:  # a far outlier has no neighbours
+            labels[self.scores.argmin()] = removed
+            return labels
         rank = self.rng.integers(max(n // 100, min(n, 8)))
         row = np.argpartition(self.scores, rank)[rank]
         count = max(self.mixture.family.least_rows() + 2, int(n * self.rng.uniform(0.003, 0.01)))
@@ -100,7 +121,7 @@ class Neighbourhood:
             self.cloud.weights @ self.posterior,
         )
         density = np.log(self.posterior + 1e-300) + self.scores[:, None] - log_weights
-        found = self.mixture.family.held_out(self.step.terms[0], density, self.posterior, mass)
+        found = self.mixture.family.held_out(self.step.terms[0], self.rows.values, density, self.posterior, mass)
         return None if found is None else found + log_weights
 
     def _redrawn(self) -> Array:

@@ -172,12 +172,15 @@ class BaseMixture(ParametrisedMixture):
 
     # Starting and running.
 
-    def _inits(self, encoding: Encoding) -> dict[str, Any]:
+    @property
+    def _starts(self) -> dict[str, Any]:
         """The starting values that the user set, as they were given."""
-        inits = {
-            name: getattr(self, name + "_init", None) for name in ("weights", *self.parameter_names)
-        }
-        return {name: value for name, value in inits.items() if value is not None}
+        starts = {name: getattr(self, name + "_init", None) for name in ("weights", *self.parameter_names)}
+        return {name: value for name, value in starts.items() if value is not None}
+
+    def _inits(self, encoding: Encoding) -> dict[str, Any]:
+        """The starting values of the family's own parameters."""
+        return self._starts
 
     def _mixture(self, data: Dataset) -> Mixture:
         family = self._family(data.encoding).adapted(data.profile)
@@ -279,7 +282,7 @@ class BaseMixture(ParametrisedMixture):
         remarks = [
             *self._notes(data, model),
             *dict.fromkeys(remarks),
-            *notes.flaw_notes(flaws[order]),
+            *notes.flaw_notes(flaws[order], model),
         ]
         history = fit.history + data.constant
         measures = diagnostics.measures(data, model, float(history[-1]))

@@ -16,7 +16,7 @@ from mixwell.families.base import Family
 from mixwell.families.checks import checked_array
 from mixwell.families.gaussian import Gaussian
 from mixwell.families.layouts import Layout
-from mixwell.families.structures import Structure
+from mixwell.families.structures import DEFAULT, Structure
 from mixwell.sources.base import Source
 
 _MOST_VALUES = 2e9  # in all covariance matrices together: 16 GB
@@ -28,6 +28,7 @@ class ContinuousMixture(Distribution):
     precisions_init: Any
     transforms: Any
     column_kind = "measurements"
+    editable_names = ("precisions_cholesky",)
     description_names = ("noise_box",)
 
     def _check_settings(self) -> None:
@@ -96,8 +97,6 @@ class ContinuousMixture(Distribution):
         if redundancy := model.encoding.redundancy:
             matrices = redundancy.restore_covariances(family.matrices(model.batch.params[0]))
             exported["means"] = redundancy.restore(exported["means"])
-            if family.diagonal:
-                matrices *= np.eye(model.encoding.n_columns)
             if family.layout.name != "spherical":
                 exported["covariances"] = family.layout.export(matrices)
         return exported
@@ -105,20 +104,27 @@ class ContinuousMixture(Distribution):
     def _derived(self, model: Model) -> dict[str, Any]:
         family = model.family
         assert isinstance(family, Gaussian)
-        if model.encoding.redundancy:
-            whole = Gaussian(model.encoding.n_columns, covariance_type=family.layout.name)
-            covariances = self._export(model)["covariances"]
-            factors = whole.precision_factors(
-                family.layout.stored(covariances, model.size, whole.n_columns)
-            )
+        layout = family.layout
+        if model.encoding.redundancy:  # whose slopes make even a diagonal model's matrices full
+            name = DEFAULT if layout.holds_matrices and layout.diagonal else layout.name
+            family = Gaussian(model.encoding.n_columns, covariance_type=name)
+            shown = self._export(model)["covariances"]
+            factors = family.precision_factors(family.layout.stored(shown, model.size, family.n_columns))
         else:
             factors = family.factors(model.step.terms[0])
-        upper = family.layout.export(factors if family.diagonal else factors.swapaxes(1, 2))
-        precisions = upper @ upper.swapaxes(-1, -2) if family.layout.holds_matrices else upper**2
+        upper = layout.export(factors if family.diagonal else factors.swapaxes(1, 2))
+        precisions = layout.square(upper)
         derived: dict[str, Any] = {"precisions": precisions, "precisions_cholesky": upper}
         if model.mixture.noise:
             derived["noise_weight"] = max(1 - float(model.batch.weights.sum()), 0.0)
         return derived
+
+    def _edited(self, parameters: dict[str, Any], changed: set[str]) -> dict[str, Any]:
+        """scikit-learn scores from `precisions_cholesky_`, so users set that alone."""
+        if "covariances" in changed or "precisions_cholesky" not in changed:
+            return parameters
+        layout, upper = Layout(self.covariance_type), np.asarray(parameters["precisions_cholesky"])
+        return parameters | {"covariances": layout.inverse(layout.square(upper))}
 
     def _notes(self, data: Dataset, model: Model) -> list[str]:
         notes, n = super()._notes(data, model), model.family.n_columns

@@ -7,6 +7,7 @@ import numpy as np
 from mixwell._types import Array
 from mixwell.data.dataset import Dataset
 from mixwell.engine.search import Pool
+from mixwell.estimators.model import Model
 from mixwell.families.flaws import DESCRIPTIONS, Flaw
 
 _LISTED = 8
@@ -16,7 +17,7 @@ def listed(items: list[str]) -> str:
     return ", ".join(items[:_LISTED]) + f" and {len(items) - _LISTED} more" * (len(items) > _LISTED)
 
 
-def flaw_notes(flaws: Array) -> list[str]:
+def flaw_notes(flaws: Array, model: Model) -> list[str]:
     notes = []
     for flaw in map(Flaw, sorted(set(flaws.tolist()) - {Flaw.NONE})):
         which = [str(k) for k in np.flatnonzero(flaws == flaw)]
@@ -24,7 +25,16 @@ def flaw_notes(flaws: Array) -> list[str]:
             f"Each of the components {listed(which)}" if which[1:] else f"Component {which[0]}"
         )
         advice = " It may be spurious: try fewer components or a simpler model."
-        notes.append(f"{subject} {DESCRIPTIONS[flaw]}.{advice * (flaw >= Flaw.FEW_ROWS)}")
+        if flaw < Flaw.FEW_ROWS:
+            advice = " If these are outliers, try noise=True or Student-t." * (flaw == Flaw.APART)
+        notes.append(f"{subject} {DESCRIPTIONS[flaw]}.{advice}")
+    flat = model.family.flat_columns(model.batch.params[0])[flaws != Flaw.FEW_ROWS]
+    columns = [model.encoding.labels[model.encoding.used[j]] for j in np.flatnonzero(flat.any(axis=0))]
+    if notes and 0 < len(columns) < model.family.n_columns:
+        notes.append(
+            f"A component has one value alone in {listed(columns)}. Such a column outweighs the "
+            "others in the likelihood: consider leaving it out, or treating it as categorical."
+        )
     return notes
 
 

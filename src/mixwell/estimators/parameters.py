@@ -23,6 +23,7 @@ class ParametrisedMixture(FittedMixture):
     """Attributes may be float32 or set by users, so the float64 model is kept beside them."""
 
     parameter_names: ClassVar[tuple[str, ...]]  # the family's fields
+    editable_names: ClassVar[tuple[str, ...]] = ()  # derived attributes that `_edited` reads
     n_components: int
     fixed: Any
     noise = False
@@ -85,7 +86,7 @@ class ParametrisedMixture(FittedMixture):
         for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
             delattr(self, name)
         self.__dict__.update({name + "_": value for name, value in values.items()})
-        self._published = model, {name + "_": copy.deepcopy(values[name]) for name in exported}
+        self._published = model, {name + "_": copy.deepcopy(values[name]) for name in (*exported, *self.editable_names)}
         self._stream = None
         self.n_features_in_ = model.encoding.n_columns
         if model.encoding.names:
@@ -105,11 +106,17 @@ class ParametrisedMixture(FittedMixture):
                 f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
             )
         parameters = {name[:-1]: value for name, value in attributes.items() if name.endswith("_")}
-        edited = copy.copy(self)
+        kept = self._published[1] if self._published else {}
+        changed = {n for n, v in parameters.items() if n + "_" not in kept or not _same(v, kept[n + "_"])}
+        parameters, edited = self._edited(parameters, changed), copy.copy(self)
         edited.n_components = len(parameters["weights"])
         if self._published:
             return edited._build(self._published[0].encoding, parameters, "_")
         return edited._build(edited._encoding_of(parameters), parameters, "_")
+
+    def _edited(self, parameters: dict[str, Any], changed: set[str]) -> dict[str, Any]:
+        """The parameters that attributes imply, of which the user has set those `changed`."""
+        return parameters
 
     def __sklearn_is_fitted__(self) -> bool:
         return "weights_" in vars(self)

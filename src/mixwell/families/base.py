@@ -186,9 +186,13 @@ class Family(ABC):
         """(models, components) of `Flaw` values."""
         return np.zeros(mass.shape, np.int8)
 
-    def held_out(self, terms: Array, density: Array, resp: Array, mass: Array) -> Array | None:
+    def held_out(self, terms: Array, X: Any, density: Array, resp: Array, mass: Array) -> Array | None:
         """One model's (rows, components) log-densities, had each row been left out of the fit."""
         return None
+
+    def flat_columns(self, params: Array) -> Array:
+        """(components, columns) for one model: where a component has no variance but the floor."""
+        return np.zeros((len(params), self.n_columns), bool)
 
     def least_rows(self) -> int:
         """The rows that a component needs for its own parameters to mean something."""

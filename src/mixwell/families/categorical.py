@@ -83,8 +83,10 @@ class Categorical(LogLinear):
         return np.hstack(blocks)
 
     def sample(self, component: Array, n: int, rng: np.random.Generator, like: Any) -> Array:
-        columns = [rng.choice(len(p), n, p=p / p.sum()) for p in self.by_column(component)]
-        return np.stack(columns, axis=1)
+        # Column j's cumulative probabilities lie between j and j + 1, so one search serves all.
+        places = rng.random((n, self.n_columns)) + np.arange(self.n_columns)
+        levels = np.searchsorted(np.cumsum(component), places, "right") - self.first
+        return np.minimum(np.maximum(levels, 0), self.n_levels - 1)
 
     def impute(self, terms: Array, rows: Rows, resp: Array) -> Array:
         """The most probable level."""

@@ -16,8 +16,7 @@ class Flaw(IntEnum):
 
 
 DESCRIPTIONS = {
-    Flaw.APART: "has too few rows, or too few distinct values, to show its shape, but they lie "
-    "far from the rest",
+    Flaw.APART: "lies far from the rest, but has too few rows or distinct values to show its shape",
     Flaw.SINGLE_VALUE: "is a single value in at least one direction, so its variance there is "
     "the floor",
     Flaw.FEW_ROWS: "has too few rows for its covariance",

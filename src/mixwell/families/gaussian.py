@@ -220,7 +220,7 @@ class Gaussian(Family):
     def flaws(self, params: Array, mass: Array, plan: Array) -> Array:
         return gaussian_flaws(self, params, mass, plan)
 
-    def held_out(self, terms: Array, density: Array, resp: Array, mass: Array) -> Array | None:
+    def held_out(self, terms: Array, X: Any, density: Array, resp: Array, mass: Array) -> Array | None:
         if self.structure.name[2] != "V" or self.fixed:
             return None
         # What the likelihood gains when a row joins the covariance of all the others. For
@@ -233,6 +233,9 @@ class Gaussian(Family):
         growth = np.log1p(squared * mass / (others * (others + 1) * shrink))
         return terms[:, CONSTANT] - (np.log(shrink) + (others + 1) * growth) / 2
 
+    def flat_columns(self, params: Array) -> Array:
+        return self.variances(params) < 10 * self.n_columns * self.floor.max(axis=0) + 1.01 * self.ridge
+
     def least_rows(self) -> int:
         return 1 if "covariances" in self.fixed else self.structure.least_rows(self.n_columns)
 
@@ -240,18 +243,14 @@ class Gaussian(Family):
         return params[:, : self.n_columns]
 
     def sample(self, component: Array, n: int, rng: np.random.Generator, like: Any) -> Array:
-        return component[: self.n_columns] + self._deviations(component, n, rng)
+        rows = self._deviations(component, n, rng)
+        return np.add(rows, component[: self.n_columns], out=rows)
 
     def _deviations(self, component: Array, n: int, rng: np.random.Generator) -> Array:
-        covariance, draws = (
-            self.view(component, "covariances"),
-            rng.standard_normal((n, self.n_columns)),
-        )
-        return (
-            draws * np.sqrt(covariance)
-            if self.diagonal
-            else draws @ np.linalg.cholesky(covariance).T
-        )
+        covariance, draws = self.view(component, "covariances"), rng.standard_normal((n, self.n_columns))
+        if self.diagonal:
+            return np.multiply(draws, np.sqrt(covariance), out=draws)
+        return draws @ np.linalg.cholesky(covariance).T
 
     def impute(self, terms: Array, rows: Rows, resp: Array) -> Array:
         part, imputed = self.part(rows, terms), np.zeros(rows.values.shape)

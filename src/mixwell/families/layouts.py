@@ -72,5 +72,8 @@ class Layout:
             return np.diagonal(matrices, axis1=1, axis2=2).copy()
         return (matrices + matrices.swapaxes(1, 2)) / 2
 
+    def square(self, root: Array) -> Array:
+        return root @ root.swapaxes(-1, -2) if self.holds_matrices else root**2
+
     def inverse(self, shown: Array) -> Array:
         return np.linalg.inv(shown) if self.holds_matrices else 1 / shown

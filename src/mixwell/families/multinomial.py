@@ -3,11 +3,14 @@
 from typing import Any
 
 import numpy as np
+from scipy.sparse import csr_array
 
 from mixwell._types import Array
 from mixwell.compute.rows import is_sparse, to_host
 from mixwell.families.checks import checked_shares
 from mixwell.families.counts import Counts, log_factorial, row_log_factorials
+
+_UNSEEN = 0.3  # the count that a proposal gives an item in a component which lacks it
 
 
 class Multinomial(Counts):
@@ -51,6 +54,17 @@ class Multinomial(Counts):
         """Roots of proportions, between which distance is Hellinger's."""
         per_trial = 1 / np.maximum(row_totals(X), 1)[:, None]
         return X.multiply(per_trial).sqrt().tocsr() if is_sparse(X) else np.sqrt(X * per_trial)
+
+    def held_out(self, terms: Array, X: Any, density: Array, resp: Array, mass: Array) -> Array:
+        # A row's rare words are likely only because the row itself put them into its component.
+        X, totals = csr_array(X), row_totals(X)
+        own_rows = np.repeat(np.arange(len(totals)), np.diff(X.indptr))
+        counts, held = resp.T @ X, np.empty(resp.shape)
+        for k, shares in enumerate(resp.T):
+            others = np.maximum(counts[k, X.indices] - shares[own_rows] * X.data, 0) + _UNSEEN
+            total = np.maximum(counts[k].sum() - shares * totals, 0) + _UNSEEN * self.n_columns
+            held[:, k] = np.bincount(own_rows, X.data * np.log(others), len(totals)) - totals * np.log(total)
+        return held
 
     def sample(self, component: Array, n: int, rng: np.random.Generator, like: Any) -> Array:
         trials = self.n_trials if like is None else row_totals(like).astype(np.int64)

@@ -9,6 +9,7 @@ from mixwell._types import Array
 from mixwell.compute.sweep import GROUP, SIZE
 from mixwell.families.flaws import Flaw
 
+_MOST_OUTLIERS = 0.2  # as a share of the rows
 _ON_FLOOR = 3.0  # times the floor
 _CHANCE = 1e-3  # that another component would throw any of its rows as far out
 
@@ -34,7 +35,10 @@ def gaussian_flaws(family: Any, params: Array, mass: Array, plan: Array) -> Arra
     flaws[several & narrow.any(axis=2)] = Flaw.NARROW
     flaws[present & on_floor.any(axis=2)] = Flaw.COLLAPSED
     flaws[several & few] = Flaw.FEW_ROWS
-    if not flaws.any():
+    # What the components share rests on the rows that their means leave over.
+    total, needed = mass.sum(axis=1, keepdims=True), 4 if family.diagonal else 2 * (n + 1)
+    starved = present & (total - plan[:, SIZE, None] + 1 < needed - 0.01)
+    if not (flaws.any() or starved.any()):
         return flaws
 
     means = params[..., :n]
@@ -49,6 +53,10 @@ def gaussian_flaws(family: Any, params: Array, mass: Array, plan: Array) -> Arra
     if len(b):
         apart = _stand_apart(family, params, mass, plan, least, b, k)
         flaws[b[apart], k[apart]] = Flaw.APART
+    # Outliers are the exception. Where single rows and pairs are many, it is the rest that overfit.
+    lone = present & (mass < 2.5)
+    crowded = (mass * lone).sum(axis=1, keepdims=True) > _MOST_OUTLIERS * total
+    flaws[starved | (lone & crowded)] = Flaw.FEW_ROWS
     return flaws
 
 
@@ -70,7 +78,7 @@ def _stand_apart(
     # A covariance from few rows understates how far a new row may lie (Hotelling's law).
     rows = np.maximum(mass[b], 1e-9)
     shared = family.least_rows() <= 2
-    support = rows.sum(axis=1, keepdims=True) if shared else rows
+    support = np.maximum(rows - 1, 0).sum(axis=1, keepdims=True) + 1 if shared else rows
     freedom = np.maximum(support - (1 if family.diagonal else n), 1e-9)
     ratio = squared * freedom / (n * (support + 1))
     chance = rows * fdtrc(n, np.clip(np.minimum(freedom, family.dofs(params[b])), 0.01, 1e6), ratio)

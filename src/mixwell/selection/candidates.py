@@ -33,6 +33,8 @@ class Candidate:
     separation: Separation | None = None
     cv: float = math.nan
     passed_over: str | None = None
+    searched: bool = False  # in full
+    overruled: str | None = None  # why its score, though better than the winner's, doesn't count
     fitted: BaseMixture | None = None
 
     @property
@@ -62,7 +64,7 @@ class Candidate:
         """Sound candidates first. Of equal scores, a stable sort keeps the simpler structure."""
         score = self.score(criterion)
         return (
-            self.passed_over is not None,
+            bool(self.passed_over or self.overruled),
             math.inf if math.isnan(score) else round(score, 4),
             self.size,
         )
@@ -90,5 +92,5 @@ class Candidate:
             **{name: self.score(name) if known else None for name in names},
             "entropy": self.separation.entropy if self.separation else None,
             "smallest": None if self.mass is None else float(self.mass.min()),
-            "passed_over": self.passed_over,
+            "passed_over": self.passed_over or self.overruled,
         }

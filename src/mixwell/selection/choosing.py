@@ -14,6 +14,7 @@ from mixwell.estimators.registry import estimator_class
 from mixwell.estimators.settings import check_number
 from mixwell.families.structures import DEFAULT, NAMES, Structure
 from mixwell.progress import reporting
+from mixwell.selection.artefacts import overrule_artefacts
 from mixwell.selection.candidates import CRITERIA, Candidate
 from mixwell.selection.contest import Contest
 from mixwell.selection.result import Selection
@@ -51,7 +52,10 @@ def select(
     if not isinstance(criterion, str) or (criterion := criterion.lower()) not in CRITERIA:
         raise ValueError(f"criterion must be one of {', '.join(CRITERIA)}; got {criterion!r}.")
     per_row = {name: fit_args.pop(name, None) for name in _PER_ROW}
+    covariance_types = fit_args.pop("covariance_type", covariance_types)
     templates = [_template(f, random_state, fit_args) for f in _listed(family, "family")]
+    if n_components is None and any(hasattr(start, "__len__") for start in templates[0]._starts.values()):
+        n_components = templates[0].n_components  # a start has a size
     sizes = _sizes(n_components)
     structures = None if covariance_types is None else _listed(covariance_types, "covariance_types")
     rng = generator(templates[0].random_state)
@@ -67,6 +71,7 @@ def select(
             runners = ([c for c in group if not c.passed_over] for group in entered)
             if tracks := [Track(group, rng.spawn(1)[0]) for group in runners if group]:
                 contest.run(tracks)
+            overrule_artefacts(contest.ranked(candidates), criterion, rng)
             ranked, edge = contest.ranked(candidates), max(sizes)
             if n_components is not None or ranked[0].size < edge or edge >= LARGEST_SIZE:
                 break
@@ -92,7 +97,7 @@ def _sizes(n_components: Any) -> list[int]:
 
 def _template(family: Any, random_state: Any, settings: dict[str, Any]) -> BaseMixture:
     template = clone(family) if isinstance(family, BaseMixture) else estimator_class(family)()
-    template.set_params(**settings, init_params="auto", warm_start=False)
+    template.set_params(**settings | {"init_params": "auto", "warm_start": False})
     if random_state is not None:
         template.random_state = random_state
     template._check_settings()

@@ -1,9 +1,11 @@
 """Spending effort on the candidates that may win.
 
-Every candidate gets a glance from shared starts. Those near the lead then try each other's
-partitions, the nearest get the full search, and all climb on all rows while they can still win.
+Every candidate gets a glance from shared starts. Those near the lead then try the partitions
+of other structures and sizes, and the nearest get the full search, for as long as that changes the
+lead. All then climb on all rows while they can still win.
 """
 
+import functools
 from collections.abc import Callable, Iterable
 from typing import Any
 
@@ -16,7 +18,7 @@ from mixwell.selection.validation import cross_validate
 
 STAGES = 5
 _LENDERS = 2  # of each size
-_BORROWERS, _DEEP, _DEEP_ROUNDS = 30, 5, 2  # at most
+_BORROWERS, _DEEP, _ROUNDS = 24, 5, 6  # at most
 _BORROW_WITHIN, _DEEP_WITHIN, _CLIMB_WITHIN = 80.0, 30.0, 4.0  # of the best score
 _LAST_STEPS = 2048
 
@@ -26,19 +28,23 @@ class Contest:
         """`tick` is told what share of a round has been done since its last call."""
         self.criterion, self.tick = criterion, tick
         self.tracks: list[Track] = []
+        self._track_of: dict[Candidate, Track] = {}
 
     @property
     def candidates(self) -> list[Candidate]:
-        return [candidate for track in self.tracks for candidate in track.candidates]
+        return list(self._track_of)
 
     def ranked(self, candidates: Iterable[Candidate]) -> list[Candidate]:
         return sorted(candidates, key=lambda candidate: candidate.rank(self.criterion))
 
-    def _near_the_lead(self, candidates: Iterable[Candidate], within: float) -> list[Candidate]:
+    @property
+    def _best_score(self) -> float:
+        return min(self.candidates, key=lambda c: c.rank(self.criterion)).score(self.criterion)
+
+    def _near_the_lead(self, within: float) -> list[Candidate]:
         """Best first. One that is spurious so far may yet have a sound optimum."""
-        best = self.ranked(self.candidates)[0].score(self.criterion)
-        near = []
-        for candidate in self.ranked(candidates):
+        best, near = self._best_score, []
+        for candidate in self.ranked(self.candidates):
             # Scores from a sample are as many times less sure as it is smaller.
             scale = candidate.data.n_rows / candidate.data.sample.row_weights.sum()
             if candidate.size > 1 and candidate.score(self.criterion) < best + within * scale:
@@ -82,6 +88,9 @@ class Contest:
     def run(self, tracks: list[Track]) -> None:
         """Enter more tracks."""
         self.tracks += tracks
+        self._track_of |= {candidate: track for track in tracks for candidate in track.candidates}
+        for candidate in self.candidates:
+            candidate.overruled = None
         entered = [candidate for track in tracks for candidate in track.candidates]
         starts: dict[Any, Partitions] = {}
         for track in tracks:
@@ -89,28 +98,50 @@ class Contest:
             if any(candidate.size not in known for candidate in track.candidates):
                 known |= track.own_starts()
         self._on_tracks(lambda track, _: track.glance(starts[track.view]), entered, 2)
-        self._exchange(entered)
-        for _ in range(_DEEP_ROUNDS):
-            near = self._near_the_lead(entered, _DEEP_WITHIN)[:_DEEP]
-            self._on_tracks(Track.deepen, [c for c in near if c.optima is None], 1 / _DEEP_ROUNDS)
-        self._climb(entered)
+        self._search()
+        changed = [candidate for candidate in self.candidates if candidate.batch and candidate.mass is None]
+        self._climb(changed)
         exact = self.criterion == "icl"
-        self._on_tracks(lambda track, own: track.measure_separation(own, exact), entered, 0, exact)
+        self._on_tracks(lambda track, own: track.measure_separation(own, exact), changed, 0, exact)
         if self.criterion == "cv":
             self._on_tracks(
                 lambda track, _: cross_validate(track, starts[track.view]), entered, 0, True
             )
 
-    def _exchange(self, entered: list[Candidate]) -> None:
-        borrowers = self._near_the_lead(entered, _BORROW_WITHIN)[:_BORROWERS]
-        lent: dict[int, Partitions] = {}
-        wanted = {(id(c.data), c.size) for c in borrowers}
-        owners = {candidate: track for track in self.tracks for candidate in track.candidates}
-        for lender in self.ranked(entered):
-            found = lent.setdefault(id(lender.data), {}).setdefault(lender.size, [])
-            if (id(lender.data), lender.size) in wanted and len(found) < _LENDERS:
-                found.append(owners[lender].partition(lender))
-        self._on_tracks(lambda track, own: track.borrow(lent[id(track.data)], own), borrowers, 1)
+    def _search(self) -> None:
+        """Where more effort gains much, glances say little, and more candidates count as near."""
+        doubt = 0.0
+        for turn in range(_ROUNDS):
+            lead = self._best_score
+            self._exchange(self._near_the_lead(_BORROW_WITHIN + doubt)[: _BORROWERS // (1 + bool(turn))], float(not turn))
+            near = self._near_the_lead(_DEEP_WITHIN + doubt)[:_DEEP]
+            before = {c: c.score(self.criterion) for c in near if not c.searched or (c is near[0] and not c.optima)}
+            self._on_tracks(Track.deepen, list(before), float(not turn))
+            gains = [score - c.score(self.criterion) for c, score in before.items() if not c.passed_over]
+            doubt = max([doubt, *gains])
+            leader = self.ranked(self.candidates)[0]
+            if self._best_score > lead - 2 and (leader.optima or leader.size == 1):
+                return
+
+    def _exchange(self, near: list[Candidate], share: float) -> None:
+        """Lend each the best partitions of its size, and those of its structure's next sizes."""
+        ranked = [candidate for candidate in self.ranked(self.candidates) if candidate.batch]
+        kin = {(id(c.data), c.covariance_type, c.size): c for c in ranked}
+        around = functools.cache(lambda candidate: self._track_of[candidate].around(candidate))
+
+        def next_to(candidate: Candidate, step: int) -> Candidate | None:
+            return kin.get((id(candidate.data), candidate.covariance_type, candidate.size + step))
+
+        closest = [*near[:_DEEP], *(next_to(c, step) for c in near[:2] for step in (-1, 1))]
+        starts = {}
+        for borrower in dict.fromkeys(c for c in near + closest if c and c.size > 1 and c.batch):
+            peers = [c for c in ranked if c.data is borrower.data and c.size == borrower.size]
+            starts[borrower] = [around(lender).labels for lender in peers[:_LENDERS]]
+            if borrower in closest and (smaller := next_to(borrower, -1)):
+                starts[borrower] += around(smaller).larger(1 + min(smaller.size, 5))
+            if borrower in closest and (larger := next_to(borrower, 1)):
+                starts[borrower] += around(larger).smaller(2)
+        self._on_tracks(lambda track, own: track.borrow(starts, own), list(starts), share)
 
     def _climb(self, running: list[Candidate]) -> None:
         """Rounds of doubling length. A candidate stops once many such rounds couldn't save it."""
@@ -118,7 +149,7 @@ class Contest:
         while running and steps <= _LAST_STEPS:
             before = {candidate: candidate.log_likelihood for candidate in running}
             going = self._on_tracks(lambda t, own, n=steps: t.climb(own, n), running, first, True)  # type: ignore[misc]
-            best = self.ranked(self.candidates)[0].score(self.criterion)
+            best = self._best_score
             running = [
                 c
                 for own in going

@@ -8,6 +8,7 @@ import numpy as np
 from mixwell._types import Array
 from mixwell.engine.batch import ALL_ROWS, Batch, make_plan
 from mixwell.engine.loop import run
+from mixwell.engine.moves import Neighbourhood
 from mixwell.engine.passes import Pass
 from mixwell.engine.search import Effort, Pool, Search, flaws_of
 from mixwell.engine.stopping import Rule, Status
@@ -27,6 +28,7 @@ class Track:
         first = candidates[0]
         self.candidates, self.data, self.mixture = candidates, first.data, first.mixture
         self.rule, plan = first.estimator._rule, make_plan([c.size for c in candidates])
+        self._scores, self._spurious = np.full(len(plan), -np.inf), np.ones(len(plan), bool)
         self.search = Search(self.mixture, self.data.sample, plan, self.rule, GLANCE, rng)
 
     @property
@@ -41,19 +43,16 @@ class Track:
             found.setdefault(self.candidates[problem].size, []).append(labels)
         return found
 
-    def _entries(self, starts: Partitions, chosen: list[Candidate]) -> list[tuple[int, Array]]:
-        places = (self.candidates.index(candidate) for candidate in chosen)
-        return [(p, labels) for p in places for labels in starts[self.candidates[p].size]]
-
     def glance(self, starts: Partitions) -> None:
         """A short race of a few starts for every size."""
-        pool = self.search.enter(self._entries(starts, self.candidates))
+        pool = self.search.enter([(p, labels) for p, c in enumerate(self.candidates) for labels in starts[c.size]])
         self._keep(self.search.race(pool, GLANCE.survivors, self.search.race_rows()))
 
-    def borrow(self, starts: Partitions, chosen: list[Candidate]) -> None:
-        """Try what other tracks have found."""
-        pool = self.search.enter(self._entries(starts, chosen), counted=False)
-        self._keep(self.pool + self.search.race(pool, GLANCE.survivors, rivals=self.pool))
+    def borrow(self, starts: dict[Candidate, list[Array]], chosen: list[Candidate]) -> None:
+        """Try what other candidates have found."""
+        entries = [(self.candidates.index(c), labels) for c in chosen for labels in starts[c]]
+        pool = self.search.enter(entries, counted=False)
+        self._keep(self.pool + self.search.race(pool, 2, rivals=self.pool))
 
     def deepen(self, chosen: list[Candidate]) -> None:
         """The search of a default fit."""
@@ -75,18 +74,22 @@ class Track:
         self._keep(pool)
         self._note(finished)
         for problem in problems:
+            self.candidates[problem].searched = True
             self.candidates[problem].optima = finished.take(finished.owner == problem)
 
     def _keep(self, pool: Pool) -> None:
         self.pool = pool.best(ALL_ROWS, 0.03)
         leaders = self.pool.take(self.pool.leaders())
-        self._note(leaders.take(np.array([c.optima is None for c in self.candidates])))
+        better = (leaders.score > self._scores + 0.1) | (leaders.spurious < self._spurious)
+        self._scores, self._spurious = leaders.score, leaders.spurious
+        self._note(leaders.take(better))
 
     def _note(self, pool: Pool) -> None:
         """Give candidates their best models, with the likelihood to expect on all rows."""
         scale = self.data.n_rows / self.data.sample.row_weights.sum()
         for i in pool.leaders():
             candidate = self.candidates[pool.owner[i]]
+            candidate.optima = candidate.mass = None
             # Overfitting earns half the number of parameters on a sample, and costs as much beyond.
             expected = scale * pool.log_likelihood[i] - (scale - 1) * candidate.n_parameters
             candidate.log_likelihood = float(expected) + self.data.constant
@@ -95,10 +98,10 @@ class Track:
                 passed_over(pool.flaws[i]),
             )
 
-    def partition(self, candidate: Candidate) -> Array:
+    def around(self, candidate: Candidate) -> Neighbourhood:
         assert candidate.batch is not None
-        best = Pass.of(self.mixture, candidate.batch).evaluate(self.data.sample, "best").best
-        return np.minimum(best, candidate.size - 1)
+        search = self.search
+        return Neighbourhood(self.mixture, search.rows, search.cloud(0), candidate.batch, search.rng)
 
     def climb(self, chosen: list[Candidate], steps: int) -> list[Candidate]:
         """Up to `steps` iterations on all rows, without the prior. Returns those that can go on."""
