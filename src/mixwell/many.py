@@ -17,7 +17,7 @@ from mixwell.data.dataset import Dataset
 from mixwell.engine.batch import Batch, Mixture, make_plan
 from mixwell.engine.groups import Found, fit_groups
 from mixwell.engine.stopping import Status
-from mixwell.estimators.base import BaseMixture, _stable_order
+from mixwell.estimators.base import BaseMixture, stable_order
 from mixwell.estimators.fitted import generator
 from mixwell.estimators.model import Model
 
@@ -163,13 +163,13 @@ class _Fits:
         self.done[key] = fitted = _copy(self.template)
         mixture, batch = Mixture(fitted._family(data.encoding), fitted.noise), fit.batch
         if data.highest_label < 0:
-            order = _stable_order(mixture, batch)
+            order = stable_order(mixture, batch)
             batch = Batch(batch.weights.take(order, 1), batch.params.take(order, 1), self.plan)
         rest: list[Any] = [partial(_all_attributes, self.template, data, found)]
         model = Model(
             data.encoding, mixture, batch._replace(plan=self.plan), type(fitted).__name__, rest
         )
-        fitted._publish(model, single=data.sample.values.dtype == np.float32)
+        fitted._publish(model, single=data.encoding.single)
         fitted.converged_ = fit.status == Status.CONVERGED
         fitted.log_likelihood_ = float(fit.history[-1] + data.constant)
 

@@ -1,6 +1,5 @@
 """The rows to fit, with what the first pass over them found, and a sample for the search."""
 
-import math
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property, partial
@@ -10,15 +9,12 @@ import numpy as np
 
 from mixwell._types import Array
 from mixwell.compute.ranges import merge_ranges
-from mixwell.compute.rows import Rows, is_sparse, join
+from mixwell.compute.rows import Rows
 from mixwell.data.blocks import SMALLEST, Block, Reader
 from mixwell.data.encoding import Encoding
+from mixwell.data.sampling import draw_sample
 from mixwell.families.profile import Profile, profile_of
 from mixwell.sources.base import Source
-
-_LABELLED_ROWS = (
-    50  # of each known component, added to a sample from a block; fewer if there are many
-)
 
 
 class _Tally(NamedTuple):
@@ -129,31 +125,3 @@ def _check_columns(ranges: Array, encoding: Encoding) -> None:
         raise ValueError(f"Column {label} varies by less than {SMALLEST:g}. Use a smaller unit.")
 
 
-def draw_sample(source: Source, lengths: list[int], size: int, rng: np.random.Generator) -> Rows:
-    """Up to about `size` rows from anywhere in the source, shuffled, in memory on the host."""
-    total = sum(lengths)
-    if total <= 1.25 * size:
-        picks: list[Array | None] = [None] * len(lengths)
-    else:
-        chosen, starts = np.sort(rng.choice(total, size, replace=False)), np.cumsum([0, *lengths])
-        parts = np.split(chosen, np.searchsorted(chosen, starts[1:-1]))
-        picks = [part - start for part, start in zip(parts, starts, strict=False)]
-    n_known = max(2, _LABELLED_ROWS // math.isqrt(len(lengths)))
-    sample = join(list(source.map(partial(_picked, n_known), picks)))
-    sample = sample.take(rng.permutation(len(sample)))
-    if is_sparse(sample.values) or type(sample.values) is np.ndarray:
-        return sample
-    return replace(sample, values=np.asarray(sample.values))
-
-
-def _picked(n_known: int, block: Block, picks: Array | None) -> Rows:
-    rows = Rows(block.values, block.gaps, block.weights, block.labels, block.background)
-    if picks is None:
-        return rows.on_host()
-    if len(rows.labels):  # a few known rows may be all that names a component
-        known = np.flatnonzero(rows.labels[0] >= 0)
-        names = rows.labels[0, known]
-        picks = np.union1d(
-            picks, [i for k in np.unique(names) for i in known[names == k][:n_known]]
-        ).astype(np.intp)
-    return rows.take(picks).on_host()

@@ -19,6 +19,8 @@ from mixwell.sources.base import Source
 _STARTS_OF_A_METHOD = 10
 _GROWTH, _MOST_POSTERIORS = 8, 1 << 19  # of a larger sample: its rows, and those times components
 _CLOSE_ON_SAMPLE = 15.0  # log-likelihoods this near may change places on all rows
+_MOST_RESTARTS = 12
+_FROZEN, _THAWED = 1e-15, 1e-3  # a value that counts as 0; the share of its usual size to lift it to
 _ALIKE = 1e-3  # in one row's standard errors
 
 
@@ -82,23 +84,27 @@ class Fitting:
 
     def from_found(self, found: Batch) -> Fit:
         """Finish a search's winner: from its own start if we can, so that the history is whole."""
-        if self.optima is not None and len(self.sample) == self.n_rows:
+        family = self.mixture.family
+        if len(self.sample) < self.n_rows and family.freezes:  # at 0 where the sample had none
+            start = found._replace(params=family.soften(found.params, found.plan))
+            rule = Rule(min(self.rule.max_iter, 30), 1.0, None, self.rule.accelerate, PRIOR)
+            found = run(self.mixture, self.source, start, rule).batch
+        elif len(self.sample) == self.n_rows and self.optima is not None:
             origin = self.optima.origin.single(0)
             replayed = run(self.mixture, self.source, origin, self.rule).fits()[0]
-            arrived = abs(replayed.history[-1] - self._likelihood(found)) < 1e-3
-            if arrived and replayed.status != Status.DEAD_COMPONENT:
-                return self.from_start(origin, check_ties=False) if self.observe else replayed
+            if abs(replayed.history[-1] - self._likelihood(found)) < 1e-3:
+                if not (self.observe or replayed.status == Status.DEAD_COMPONENT or self._thawed(replayed)):
+                    return replayed
+                found = origin
         return self.from_start(found, check_ties=False)
 
     def _on_more_rows(self, pool: Pool, n_starts: int | None) -> Pool:
         """Search larger samples for as long as the last one couldn't tell its best optima apart."""
-        sample, most = self.sample, max(_MOST_POSTERIORS // self.size, 2 * len(self.sample))
-        while len(rivals := _rivals(pool)) > 1:
-            wanted = min(_GROWTH * len(sample), most)
-            wanted = self.n_rows if wanted >= self.n_rows else min(wanted, self.n_rows // 2)
-            if len(sample) >= min(self.n_rows, wanted if wanted == self.n_rows else wanted / 2):
-                break
-            sample = self.resample(wanted)
+        sample, size = self.sample, len(self.sample)
+        most = max(_MOST_POSTERIORS // self.size, 2 * size)
+        while len(rivals := _rivals(pool)) > 1 and len(sample) < self.n_rows and 2 * size <= most:
+            size = min(_GROWTH * size, most, max(self.n_rows // 3, 2 * size))
+            sample = self.resample(size)
             search = self._search(
                 Effort.for_fit(self.mixture.family, sample, self.size, n_starts), sample
             )
@@ -140,23 +146,36 @@ class Fitting:
             rule = replace(self.rule, max_iter=steps_left, stop_on_dead=movable and n_restarts < 3)
             fit = run(self.mixture, self.source, start, rule, self.observe, before).fits()[0]
             n_passes += fit.n_passes
-            stuck = np.flatnonzero(fit.mass < 1e-9 * fit.mass.sum())
-            if fit.status == Status.DEAD_COMPONENT and len(stuck) < self.size:
-                self.notes.append("A component lost all its rows, and was restarted on others.")
-            elif check_ties and not n_restarts and fit.status == Status.CONVERGED:
-                stuck = self._tied(fit.batch)  # EM can come to rest on a saddle
-            else:
-                stuck = stuck[:0]
-            if len(stuck):
-                start, before, n_restarts = (
-                    self._restarted(fit.batch, stuck),
-                    -np.inf,
-                    n_restarts + 1,
-                )
-                if fit.status == Status.DEAD_COMPONENT or self._likelihood(start) > fit.history[-1]:
-                    history = np.append(history, fit.history[:-1])
-                    continue
-            return fit._replace(history=np.append(history, fit.history), n_passes=n_passes)
+            onward = self._onward(fit, check_ties and not n_restarts) if n_restarts < _MOST_RESTARTS else None
+            if onward is None:
+                return fit._replace(history=np.append(history, fit.history), n_passes=n_passes)
+            history = np.append(history, fit.history[:-1])
+            start, before, n_restarts = onward, -np.inf, n_restarts + 1
+
+    def _onward(self, fit: Fit, check_ties: bool) -> Batch | None:
+        """Where to go on from, if the run ended short of a maximum."""
+        dead = np.flatnonzero(fit.mass < 1e-9 * fit.mass.sum())
+        if fit.status == Status.DEAD_COMPONENT and len(dead) < self.size:
+            self.notes.append("A component lost all its rows, and was restarted on others.")
+            return self._restarted(fit.batch, dead)
+        if check_ties and fit.status == Status.CONVERGED and len(tied := self._tied(fit.batch)):
+            start = self._restarted(fit.batch, tied)  # EM can come to rest on a saddle
+            return start if self._likelihood(start) > fit.history[-1] else None
+        return self._thawed(fit)
+
+    def _thawed(self, fit: Fit) -> Batch | None:
+        """Lift the parameters that grow, but are too near 0 for the likelihood to show it yet."""
+        mixture, params = self.mixture, fit.batch.params
+        if not mixture.family.freezes or self.rule.tol is not None or fit.status != Status.CONVERGED:
+            return None
+        stats = self.source.total(Pass.of(mixture, fit.batch).accumulate)
+        grown, lifted = mixture.maximise(stats, fit.batch).params, _THAWED * mixture.family.initial()
+        frozen = mixture.family.positive & (grown > 1.01 * np.maximum(params, _FROZEN)) & (grown < lifted)
+        if not frozen.any():
+            return None
+        params = mixture.family.normalised(np.where(frozen, lifted, params))
+        start = fit.batch._replace(params=params)
+        return start if self._likelihood(start) > fit.history[-1] else None
 
     def _likelihood(self, batch: Batch) -> float:
         return float(

@@ -11,6 +11,7 @@ from mixwell.engine.batch import Batch, Mixture
 from mixwell.engine.partitions import Cloud, from_partitions
 from mixwell.engine.passes import Pass
 
+_ROWS_FOR_CLUMPS = 1000  # among fewer, a clump is as likely chance
 _REDRAWN_SHARE = 0.35
 _FEW_COMPONENTS = 4  # up to here, trying splits costs less than ranking them
 
@@ -80,6 +81,8 @@ class Neighbourhood:
         # Ranking fits twice as many components, for which there are no fixed values.
         ranked = self.size > _FEW_COMPONENTS and not self.mixture.family.fixed
         found = self._swaps(expendable, loss, count // 2, prior) if ranked else []
+        if len(self.labels) >= _ROWS_FOR_CLUMPS:
+            found.append(self._clumped(expendable[0]))
         while len(found) < count:
             kind, turn = len(found) % 4, int(rng.integers(1, 60))
             removed = expendable[min(rng.geometric(0.5), self.size) - 1]
@@ -105,6 +108,14 @@ class Neighbourhood:
         row = np.argpartition(self.scores, rank)[rank]
         count = max(self.mixture.family.least_rows() + 2, int(n * self.rng.uniform(0.003, 0.01)))
         labels[self.cloud.nearest(row, min(count, n // 2), turn)] = removed
+        return labels
+
+    def _clumped(self, removed: int) -> Array:
+        """Move a component to where rows are far denser than the model says: a group in a group."""
+        labels, count = self.without([removed]), max(self.mixture.family.least_rows() + 2, 12)
+        rows = self.rng.integers(len(labels), size=150)
+        row = rows[(self.cloud.crowding(rows, 12) - self.scores[rows]).argmax()]
+        labels[self.cloud.nearest(row, max(count, len(labels) // 200), 0)] = removed
         return labels
 
     def _shaken(self) -> Array:

@@ -17,7 +17,7 @@ from mixwell.sources.base import InMemory, Source
 
 METHODS = ("kmeans", "k-means++", "random", "random_from_data")
 _MAX_AXES = 32
-_WARD_ROWS = 400
+_WARD_ROWS, _CROWD_ROWS = 400, 2000
 _NONE_KNOWN = np.empty(0, np.int32)
 _START_NOISE = 0.1
 
@@ -39,6 +39,9 @@ class Cloud:
             keep = np.flatnonzero(variances > 1e-10 * variances[-1])[-_MAX_AXES:]
             turned = axes[:, keep].T @ centred
             self.views += [turned / variances[keep, None] ** p for p in (0.25, 0.5) if len(keep)]
+            clumping = _clumping(centred, self.weights)
+            if len(plain) > 2 and clumping.max() > 1.5 * np.median(clumping):
+                self.views.append(plain * clumping[:, None] ** 2)
         if np.abs(plain).max() > 6:  # far rows would claim the centres
             self.views.append(np.arcsinh(plain - np.median(plain, axis=1, keepdims=True)))
         self._trees: dict[int, Array] = {}
@@ -84,6 +87,13 @@ class Cloud:
         points = self.views[turn % len(self.views)]
         distances = ((points - points[:, row, None]) ** 2).sum(axis=0)
         return np.argpartition(distances, min(count, len(self) - 1))[:count]
+
+    def crowding(self, rows: Array, count: int) -> Array:
+        """Roughly the log-density at some rows, up to a constant, from their nearest `count`."""
+        points = self.views[0][:, :_CROWD_ROWS]
+        own, lengths = self.views[0][:, rows], (points**2).sum(axis=0)
+        squared = lengths - 2 * own.T @ points + (own**2).sum(axis=0)[:, None]
+        return -len(points) / 2 * np.log(np.maximum(np.partition(squared, count)[:, count], 1e-12))
 
     def _ward(self, view: int, size: int) -> Array:
         """Ward's tree on the first rows, cut at `size`; the others join the nearest centre."""
@@ -133,6 +143,15 @@ class Cloud:
             1
         ]
         return np.where(told, self.known, names[labels])
+
+
+def _clumping(centred: Array, weights: Array) -> Array:
+    """For each column: 1 if it is Gaussian, and more the nearer it comes to a few points."""
+    squares, shares = centred**2, weights / weights.sum()
+    variances = squares @ shares + 1e-300
+    # Pearson's inequality: kurtosis - skewness^2 - 1 is 0 for two points, and otherwise positive.
+    slack = squares**2 @ shares / variances**2 - ((squares * centred) @ shares) ** 2 / variances**3 - 1
+    return np.nan_to_num(2 / np.maximum(slack, 0.3)) * (variances > 1e-100)
 
 
 def _nearest_centre(points: Array, centres: Array) -> Array:

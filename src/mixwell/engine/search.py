@@ -43,7 +43,9 @@ class Effort:
     @staticmethod
     def for_fit(family: Family, rows: Rows, size: int, n_starts: int | None) -> "Effort":
         effort = Effort().within(len(rows) * size * family.row_cost(rows))
-        return replace(effort, starts=n_starts) if n_starts else effort
+        # Many components can be wrong in many places.
+        moves, patience = max(effort.moves, min(size // 3, 24)), effort.patience + min(size // 20, 3)
+        return replace(effort, starts=n_starts or effort.starts, moves=moves, patience=patience)
 
     def within(self, pass_cost: float) -> "Effort":
         """Less of everything where one model's pass costs many nanoseconds."""

@@ -15,8 +15,9 @@ from mixwell._types import Array
 from mixwell.compute import threads
 from mixwell.data import tables
 from mixwell.data.blocks import Reader
-from mixwell.data.dataset import Dataset, draw_sample
+from mixwell.data.dataset import Dataset
 from mixwell.data.encoding import Encoding
+from mixwell.data.sampling import draw_sample
 from mixwell.engine.batch import Batch, Mixture, make_plan
 from mixwell.engine.fitting import Fitting, sample_size
 from mixwell.engine.loop import Fit
@@ -271,7 +272,7 @@ class BaseMixture(ParametrisedMixture):
                 "whether a column mixes values of very different sizes."
             )
         flaws = flaws_of(mixture, fit.batch, fit.mass[None, : self.n_components])[0]
-        order = _stable_order(mixture, fit.batch) if sort else np.arange(self.n_components)
+        order = stable_order(mixture, fit.batch) if sort else np.arange(self.n_components)
         batch = Batch(
             fit.batch.weights[:, order].copy(), fit.batch.params[:, order].copy(), fit.batch.plan
         )
@@ -351,7 +352,7 @@ def _interchangeable(mixture: Mixture) -> bool:
     return all((values == values[0]).all() for values in mixture.given.values())
 
 
-def _stable_order(mixture: Mixture, batch: Batch) -> Array:
+def stable_order(mixture: Mixture, batch: Batch) -> Array:
     location = mixture.family.location(batch.params[0])
     if location is None:
         return np.argsort(-batch.weights[0], kind="stable")

@@ -169,7 +169,8 @@ class FittedMixture(DensityMixin, BaseEstimator):
         if random_state is None and self._stream is None:
             self._stream = generator(self.random_state)
         rng = self._stream if random_state is None and self._stream else generator(random_state)
-        values, components = model.draw(n_samples, rng)
+        with self._threads() if n_samples > _FEW_CELLS else contextlib.nullcontext():
+            values, components = model.draw(n_samples, rng)
         return self._like_input(model.encoding.decode(values), self.weights_), components
 
     def impute(self, X: Any) -> Any:

@@ -8,7 +8,8 @@ from typing import Any
 import numpy as np
 
 from mixwell._types import Array
-from mixwell.compute.rows import Rows, is_sparse, to_host
+from mixwell.compute.rows import Rows, to_host
+from mixwell.compute.threads import in_order
 from mixwell.data.blocks import Reader, checked_labels, gap_order, row_weights
 from mixwell.data.encoding import Encoding
 from mixwell.engine.batch import Batch, Mixture
@@ -16,6 +17,8 @@ from mixwell.engine.passes import Pass
 from mixwell.estimators.separation import Separation
 from mixwell.families.base import Family
 from mixwell.sources.base import Chunk
+
+_SPAN, _DRAWN_CELLS = 8192, 1 << 18  # rows to fill, and values to draw, in one task
 
 
 @dataclass(frozen=True)
@@ -102,35 +105,52 @@ class Model:
         rows = self.rows(chunk)[0].on_host()
         if not rows.gaps:
             return None
-        posterior = self._output(rows, "posterior")
-        guesses = self.family.impute(self.step.terms, rows, posterior[:, : self.size])
-        if self.encoding.box is not None:
-            guesses = guesses + posterior[:, -1:] * self.encoding.box.mean(axis=0)
-        return self.encoding.decode(np.where(np.isnan(rows.values), guesses, rows.values))
+        values = rows.values.astype(np.float64)
+        gapped = np.flatnonzero(np.isnan(values).any(axis=1))
+        order = gap_order(rows.take(gapped), self.family)
+        gapped = gapped if order is None else gapped[order]
+
+        def fill(places: Array) -> None:
+            some = rows.take(places)
+            posterior = self.step.evaluate(some, "posterior").posterior
+            guesses = self.family.impute(self.step.terms, some, posterior[:, : self.size])
+            if self.encoding.box is not None:
+                guesses = guesses + posterior[:, -1:] * self.encoding.box.mean(axis=0)
+            values[places] = np.where(np.isnan(some.values), guesses, some.values)
+
+        list(in_order(fill, (gapped[i : i + _SPAN] for i in range(0, len(gapped), _SPAN))))
+        return self.encoding.decode(values)
 
     def draw(self, n_rows: int, rng: np.random.Generator, like: Any = None) -> tuple[Array, Array]:
         """Rows of the family's columns, and their components. `like` is as in `Family.sample`."""
+        span = max(_DRAWN_CELLS // self.family.n_columns, 64 * self.size)
+        if n_rows <= span or like is not None:
+            return self._draw_span(n_rows, rng, like)
+        first = self._draw_span(span, rng)
+        results = np.empty((n_rows, self.family.n_columns), first[0].dtype), np.empty(n_rows, np.int64)
+
+        def fill(job: tuple[int, int]) -> None:
+            start, own = job[0], np.random.Generator(np.random.SFC64(job[1]))
+            drawn = self._draw_span(min(span, n_rows - start), own) if start else first
+            results[0][start : start + span], results[1][start : start + span] = drawn
+
+        starts = range(0, n_rows, span)
+        list(in_order(fill, zip(starts, rng.integers(2**63, size=len(starts)), strict=True)))
+        return results
+
+    def _draw_span(self, n_rows: int, rng: np.random.Generator, like: Any = None) -> tuple[Array, Array]:
+        """Each component's rows together, and then shuffled while they are in cache."""
         shares = np.exp(self.step.log_weights[0])
-        components = rng.choice(len(shares), n_rows, p=shares / shares.sum())
-        order = np.argsort(components.astype(np.min_scalar_type(len(shares))), kind="stable")
-        ends, values = np.cumsum(np.bincount(components, minlength=len(shares))), None
-        for k, members in enumerate(np.split(order, ends[:-1])):
-            if k < self.size:
-                design = (
-                    None
-                    if like is None
-                    else like[members]
-                    if is_sparse(like)
-                    else to_host(like)[members]
-                )
-                drawn = self.family.sample(self.batch.params[0, k], len(members), rng, design)
-            else:
-                assert self.encoding.box is not None
-                low, high = self.encoding.box
-                drawn = rng.uniform(low, high, (len(members), self.family.n_columns))
-                components[members] = -1
-            if values is None:
-                values = np.empty((n_rows, self.family.n_columns), drawn.dtype)
-            values[members] = drawn
-        assert values is not None
-        return values, components
+        counts, order = rng.multinomial(n_rows, shares / shares.sum()), rng.permutation(n_rows)
+        designs: Any = [None] * len(counts)
+        if like is not None:
+            designs = [to_host(like)[rows] for rows in np.split(order.argsort(), counts.cumsum()[:-1])]
+        drawn = [
+            self.family.sample(params, count, rng, design)
+            for params, count, design in zip(self.batch.params[0], counts.tolist(), designs, strict=False)
+        ]
+        if self.encoding.box is not None:
+            low, high = self.encoding.box
+            drawn.append(rng.uniform(low, high, (counts[-1], len(low))))
+        components = np.append(np.arange(self.size), -1)[: len(counts)].repeat(counts)
+        return np.concatenate(drawn).take(order, axis=0), components[order]

@@ -29,6 +29,7 @@ class Family(ABC):
     optional: frozenset[str] = frozenset()  # fields that a start may leave at `initial`
     needs = ""  # completes "found -1, but ...", where `invalid_cells` may mark any
     accepts_gaps = accepts_sparse = False
+    freezes = False  # a parameter near 0 leaves it only slowly
     discrete = False  # values are whole numbers from 0 up, so equal rows are worth merging
     groups_gaps = False  # faster when rows with the same gaps are neighbours
 
@@ -175,6 +176,10 @@ class Family(ABC):
 
     def soften(self, params: Array, plan: Array) -> Array:
         """A start from a partition, loosened so that EM can still move its rows."""
+        return params
+
+    def normalised(self, params: Array) -> Array:
+        """Parameters whose probabilities sum to 1 again, after some were changed a little."""
         return params
 
     def coordinates(self, X: Any, group: int) -> Any:

@@ -61,6 +61,9 @@ class Categorical(LogLinear):
     ) -> Array:
         return previous if "probabilities" in self.fixed else self._normalised(estimates, previous)
 
+    def normalised(self, params: Array) -> Array:
+        return self._normalised(params, params)
+
     def expected_sums(self, params: Array) -> Array:
         return params
 

@@ -23,6 +23,8 @@ _LOG_FACTORIALS = gammaln(np.arange(1, 4097))
 class LogLinear(Family):
     """Terms are a constant, then one coefficient for each of the row's `features`."""
 
+    freezes = True
+
     def features(self, X: Any) -> Any:
         return X
 

@@ -33,6 +33,7 @@ class Mixed(Family):
         self.discrete = all(f.discrete for f in factors)
         self.optional = frozenset().union(*(f.optional for f in factors))
         self.needs = next((f.needs for f in factors if f.needs), "")
+        self.freezes = any(f.freezes for f in factors)
         self.positive = np.concatenate([f.positive for f in factors])
         self.columns = _spans([f.n_columns for f in factors])
         self.params = _spans([f.width for f in factors])
@@ -119,6 +120,9 @@ class Mixed(Family):
     def recentre(self, sums: Array, mass: Array, old: Array, new: Array) -> Array:
         each = self._each((sums, self.sums), (old, self.params), (new, self.params))
         return _joined(f.recentre(s, mass, a, b) for f, s, a, b in each)
+
+    def normalised(self, params: Array) -> Array:
+        return _joined(f.normalised(p) for f, p in self._each((params, self.params)))
 
     def expected_sums(self, params: Array) -> Array:
         return _joined(f.expected_sums(p) for f, p in self._each((params, self.params)))

@@ -7,9 +7,11 @@ from scipy.sparse import csr_array
 
 from mixwell._types import Array
 from mixwell.compute.rows import is_sparse, to_host
+from mixwell.compute.sweep import GROUP, SIZE
 from mixwell.families.checks import checked_shares
 from mixwell.families.counts import Counts, log_factorial, row_log_factorials
 
+_COUNTS_IN_PRIOR = float(__import__("os").environ.get("PC",10))  # of each item, for one pseudo-row
 _UNSEEN = 0.3  # the count that a proposal gives an item in a component which lacks it
 
 
@@ -40,8 +42,23 @@ class Multinomial(Counts):
     ) -> Array:
         if "probabilities" in self.fixed:
             return previous
+        if prior:
+            estimates = estimates * mass[..., None] + self._pseudo_counts(plan, prior)
         totals = estimates.sum(axis=2, keepdims=True)
         return np.divide(estimates, totals, out=previous.copy(), where=totals > 0)
+
+    def _pseudo_counts(self, plan: Array, prior: float) -> Array:
+        """Strong, unlike other priors: without them each row's own rare items hold it in place."""
+        usual = self.initial()[plan[:, GROUP], None] * self.n_columns
+        return _COUNTS_IN_PRIOR * prior * (0.9 * usual + 0.1)
+
+    def log_prior(self, terms: Array, plan: Array, prior: float) -> Array:
+        surprise = terms[..., 1:] - np.log(self.initial()[plan[:, GROUP], None])
+        by_component = (self._pseudo_counts(plan, prior) * surprise).sum(axis=2)
+        return (by_component * (np.arange(terms.shape[1]) < plan[:, SIZE, None])).sum(axis=1)
+
+    def normalised(self, params: Array) -> Array:
+        return params / params.sum(axis=2, keepdims=True)
 
     def expected_sums(self, params: Array) -> Array:
         return params * self.n_trials

@@ -51,7 +51,8 @@ def gaussian_flaws(family: Any, params: Array, mass: Array, plan: Array) -> Arra
 
     b, k = np.nonzero(flaws >= Flaw.FEW_ROWS)
     if len(b):
-        apart = _stand_apart(family, params, mass, plan, least, b, k)
+        sound = present & (flaws < Flaw.FEW_ROWS)
+        apart = _stand_apart(family, params, mass, plan, least, b, k, sound[b])
         flaws[b[apart], k[apart]] = Flaw.APART
     # Outliers are the exception. Where single rows and pairs are many, it is the rest that overfit.
     lone = present & (mass < 2.5)
@@ -61,9 +62,9 @@ def gaussian_flaws(family: Any, params: Array, mass: Array, plan: Array) -> Arra
 
 
 def _stand_apart(
-    family: Any, params: Array, mass: Array, plan: Array, least: Array, b: Array, k: Array
+    family: Any, params: Array, mass: Array, plan: Array, least: Array, b: Array, k: Array, sound: Array
 ) -> Array:
-    """Whether component k of model b is out of the reach of each other component."""
+    """Whether component k of model b is out of the reach of each `sound` one of that model."""
     n = family.n_columns
     models, place = np.unique(b, return_inverse=True)
     widened = params[models]
@@ -82,7 +83,6 @@ def _stand_apart(
     freedom = np.maximum(support - (1 if family.diagonal else n), 1e-9)
     ratio = squared * freedom / (n * (support + 1))
     chance = rows * fdtrc(n, np.clip(np.minimum(freedom, family.dofs(params[b])), 0.01, 1e6), ratio)
-    # Other tiny components say nothing about reach, but at least one component must.
-    others = np.arange(mass.shape[1]) != k[:, None]
-    judges = others & (support >= max(family.least_rows(), 4))
+    # Only sound components say anything about reach, and at least one must.
+    judges = sound & (support >= max(family.least_rows(), 4))
     return judges.any(axis=1) & ((chance < _CHANCE) | ~judges).all(axis=1)

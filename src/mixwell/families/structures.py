@@ -61,7 +61,9 @@ class Structure:
     def least_rows(self, n_columns: int) -> int:
         """The rows that a component needs for what it estimates by itself."""
         volume, shape, orientation = (letter == "V" for letter in self.name)
-        needed = math.inf if orientation else 8 if shape else 6 if volume else 2
+        # Common axes can turn to where a component of few rows is flat.
+        for_shape = 8 if self.diagonal else max(8, n_columns + 4)
+        needed = math.inf if orientation else for_shape if shape else 6 if volume else 2
         return int(min(needed, 2 * (n_columns + 1)))
 
     def simplest(self, n_columns: int) -> "Structure":

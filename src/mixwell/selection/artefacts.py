@@ -7,12 +7,13 @@ import numpy as np
 
 from mixwell._types import Array
 from mixwell.compute.rows import Rows
-from mixwell.data.dataset import Dataset, draw_sample
+from mixwell.data.dataset import Dataset
+from mixwell.data.sampling import draw_sample
 from mixwell.engine.passes import Pass
 from mixwell.selection.candidates import Candidate
 
 _COARSE_STEPS = 12  # from a column's lowest value to its highest
-_MOST_ROWS, _POINTS, _LEAST_DRAWS, _MOST_DRAWS = 20_000, 100_000, 16, 1000
+_MOST_ROWS, _POINTS, _LEAST_DRAWS, _MOST_DRAWS = 10_000, 100_000, 16, 1000
 _GRID = "its lead comes from the coarse steps in which columns were recorded"
 _WEIGHTS = "its lead is within what unequal survey weights bring by chance"
 
@@ -64,8 +65,11 @@ def _cells(data: Dataset, n_continuous: int, rng: np.random.Generator) -> Cells 
 
 def _design_effect(data: Dataset) -> float:
     """Kish's: how many rows are worth one row of a simple random sample."""
-    weights = data.sample.row_weights
-    return float(np.mean(weights**2) / np.mean(weights) ** 2) if data.surveyed else 1.0
+    return data.source.total(_squared_weights) / data.n_rows if data.surveyed else 1.0
+
+
+def _squared_weights(rows: Rows) -> float:
+    return float(rows.weights[0] @ rows.weights[0]) if len(rows) else 0.0
 
 
 def overrule_artefacts(ranked: list[Candidate], criterion: str, rng: np.random.Generator) -> None:
@@ -80,7 +84,7 @@ def overrule_artefacts(ranked: list[Candidate], criterion: str, rng: np.random.G
     alike = [c for c in alike if c.mixture.noise == leader.mixture.noise]
     alike = [c for c in alike if c.mixture.family.n_continuous == leader.mixture.family.n_continuous]
     cells, effect = _cells(leader.data, leader.mixture.family.n_continuous, rng), _design_effect(leader.data)
-    if cells is None and effect == 1:
+    if cells is None and effect < 1.001:
         return
 
     def fair_score(candidate: Candidate) -> float:

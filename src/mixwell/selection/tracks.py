@@ -64,7 +64,7 @@ class Track:
             max(c.size for c in chosen),
             chosen[0].estimator.n_init,
         )
-        search.effort = replace(effort, patience=1, rugged_patience=2)
+        search.effort = replace(effort, patience=max(effort.patience - 1, 1), rugged_patience=2)
         raced = search.race(
             search.enter(search.default_starts(problems)), effort.survivors, search.race_rows()
         )
