@@ -19,7 +19,9 @@ def time_to_reach(X, size, target, limit):
     """Seconds of scikit-learn's EM, restarted where it stalls, to come within 1 of the target."""
     began, seed = time.perf_counter(), 0
     while True:
-        peer = mixture.GaussianMixture(size, tol=1e-8, max_iter=3, warm_start=True, random_state=seed)
+        peer = mixture.GaussianMixture(
+            size, tol=1e-8, max_iter=3, warm_start=True, random_state=seed
+        )
         while not getattr(peer, "converged_", False):
             reached = peer.fit(X).lower_bound_ * len(X) > target - 1
             if reached or time.perf_counter() - began > limit:
@@ -65,7 +67,9 @@ def passes_needed(seed):
 def main():
     header = ["N, D, K", "clusters", "mixwell, ms", "speed-up on the default"]
     header += ["log-likelihood gained", "speed-up to the same likelihood"]
-    print_table("Default fit beside scikit-learn", header, (large_row(*c) for c in APART + OVERLAPPING))
+    print_table(
+        "Default fit beside scikit-learn", header, (large_row(*c) for c in APART + OVERLAPPING)
+    )
     header = ["N, D, K", "mixwell, ms", "scikit-learn with n_init=10, ms", "speed-up"]
     print_table("Default fit to small data", header, (small_row(*case) for case in SMALL))
     plain, fast = np.sum([passes_needed(seed) for seed in range(20)], axis=0)

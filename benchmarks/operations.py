@@ -22,15 +22,24 @@ def models():
     rng = np.random.default_rng(0)
     weights, means = np.full(SIZE, 1 / SIZE), rng.standard_normal((SIZE, N_COLUMNS))
     matrices = [np.cov(rng.standard_normal((N_COLUMNS, 50))) for _ in range(SIZE)]
-    shares, tables = rng.dirichlet([5] * N_COLUMNS, SIZE), list(rng.dirichlet([5] * 3, (N_COLUMNS, SIZE)))
+    shares, tables = (
+        rng.dirichlet([5] * N_COLUMNS, SIZE),
+        list(rng.dirichlet([5] * 3, (N_COLUMNS, SIZE))),
+    )
     yield "gaussian", mixwell.GaussianMixture.from_parameters(weights, means, matrices), 1_000_000
     yield "student", mixwell.StudentMixture.from_parameters(weights, means, matrices, 5), 200_000
     yield "poisson", mixwell.PoissonMixture.from_parameters(weights, 40 * shares), 200_000
-    yield "multinomial", mixwell.MultinomialMixture.from_parameters(weights, shares, n_trials=40), 200_000
+    yield (
+        "multinomial",
+        mixwell.MultinomialMixture.from_parameters(weights, shares, n_trials=40),
+        200_000,
+    )
     yield "categorical", mixwell.CategoricalMixture.from_parameters(weights, tables), 200_000
     families = dict(enumerate(["gaussian"] * N_COLUMNS + ["categorical"] * N_COLUMNS))
     parameters = {"means": means, "covariances": np.ones(means.shape), "probabilities": tables}
-    mixed = mixwell.MixedMixture.from_parameters(weights, **parameters, families=families, covariance_type="diag")
+    mixed = mixwell.MixedMixture.from_parameters(
+        weights, **parameters, families=families, covariance_type="diag"
+    )
     yield "mixed", mixed, 200_000
 
 
@@ -54,13 +63,23 @@ def milliseconds(call, n_rows):
 def compare(model, others, method, X):
     argument = len(X) if method == "sample" else X
     own = partial(getattr(model, method), argument)
-    calls = {name: partial(getattr(peer, method), argument) for name, peer in others.items() if hasattr(peer, method)}
+    calls = {
+        name: partial(getattr(peer, method), argument)
+        for name, peer in others.items()
+        if hasattr(peer, method)
+    }
     if method != "sample":
         for call in calls.values():
             assert np.mean(np.isclose(own(), call(), atol=1e-4)) > 0.9999
     times = {name: milliseconds(call, len(X)) for name, call in calls.items()}
     fastest, time = min(times, key=times.get), milliseconds(own, len(X))
-    return time, fastest, times[fastest], times[fastest] / time, *map(peak_megabytes, (own, calls[fastest]))
+    return (
+        time,
+        fastest,
+        times[fastest],
+        times[fastest] / time,
+        *map(peak_megabytes, (own, calls[fastest])),
+    )
 
 
 def method_rows():
@@ -89,7 +108,11 @@ def other_rows(path):
 
     yield "save and load", "pickle", (lambda: (model.save(path), mixwell.load(path)), pickled)
     lines = (f"from {name} import GaussianMixture" for name in ("mixwell", "sklearn.mixture"))
-    yield "import", "scikit-learn", [partial(subprocess.check_call, [sys.executable, "-c", line]) for line in lines]
+    yield (
+        "import",
+        "scikit-learn",
+        [partial(subprocess.check_call, [sys.executable, "-c", line]) for line in lines],
+    )
 
 
 def main():
@@ -101,4 +124,8 @@ def main():
             (name, best_time(own) * 1e3, baseline, best_time(other) * 1e3, peak_megabytes(own))
             for name, baseline, (own, other) in other_rows(Path(folder, "model.json"))
         )
-        print_table("Other operations", ["operation", "mixwell, ms", "baseline", "baseline, ms", "mixwell, MB"], rows)
+        print_table(
+            "Other operations",
+            ["operation", "mixwell, ms", "baseline", "baseline, ms", "mixwell, MB"],
+            rows,
+        )

@@ -44,7 +44,9 @@ def stepmix_twin(model, X):
         own["scores"] |= {"means": model.means_, "covariances": model.covariances_}
         own["scores"]["precisions_cholesky"] = model.covariances_**-0.5
     peer.set_parameters(parameters)
-    return SimpleNamespace(predict=peer.predict, predict_proba=peer.predict_proba, score=peer.score, sample=peer.sample)
+    return SimpleNamespace(
+        predict=peer.predict, predict_proba=peer.predict_proba, score=peer.score, sample=peer.sample
+    )
 
 
 def pomegranate_twin(model):

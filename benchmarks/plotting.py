@@ -5,13 +5,11 @@ The script predicts every row and draws it as a point or into a histogram, and n
 
 import io
 import tempfile
-import tracemalloc
 from functools import partial
 from pathlib import Path
 
 import numpy as np
 from matplotlib.figure import Figure
-from sklearn import mixture
 
 from benchmarks.peers import scikit_learn_twin
 from benchmarks.timing import best_time, clusters, peak_megabytes, print_table

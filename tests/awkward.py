@@ -3,6 +3,7 @@
 import warnings
 
 import numpy as np
+from reference import assert_never_falls
 
 import mixwell
 from mixwell.families.structures import ALIASES, NAMES
@@ -104,6 +105,8 @@ def check_awkward_case(seed):
             next((w for name, w in arguments.items() if name != "labels"), np.ones(len(X))) > 0
         ]
         assert np.isfinite(model.score_samples(seen)).all()
+        if not any("restarted" in note for note in model.notes_):
+            assert_never_falls(model)
         assert np.allclose(model.predict_proba(X).sum(axis=1), 1)
         assert not np.isnan(model.sample(5)[0].astype(float)).any()
         assert not np.isnan(model.impute(X)).any()

@@ -30,7 +30,9 @@ def height(part):
     return next(i for i, layer in enumerate(LAYERS) if part in layer)
 
 
-@pytest.mark.parametrize("name", sorted(p.relative_to(PACKAGE).as_posix() for p in PACKAGE.glob("*/*.py")) + ["many.py", "progress.py"])
+@pytest.mark.parametrize(
+    "name", sorted(p.relative_to(PACKAGE).as_posix() for p in PACKAGE.rglob("*.py"))
+)
 def test_imports_point_down(name):
     own, tree = name.split("/")[0].removesuffix(".py"), ast.parse((PACKAGE / name).read_text())
     for node in ast.walk(tree):

@@ -190,7 +190,10 @@ def test_works_in_pipelines_searches_clones_and_pickles(kind, rng):
 def test_precision_factors_alone_define_the_covariances(kind):
     X = blobs(300, 3, 2)[0]
     theirs = mixture.GaussianMixture(2, covariance_type=kind, random_state=0).fit(X)
-    for ours in (GaussianMixture(2, covariance_type=kind), GaussianMixture(2, covariance_type=kind).fit(2 * X)):
+    for ours in (
+        GaussianMixture(2, covariance_type=kind),
+        GaussianMixture(2, covariance_type=kind).fit(2 * X),
+    ):
         ours.weights_, ours.means_ = theirs.weights_, theirs.means_
         ours.precisions_cholesky_ = theirs.precisions_cholesky_
         assert_allclose(ours.score_samples(X), theirs.score_samples(X))

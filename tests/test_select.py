@@ -147,7 +147,9 @@ def test_threads_change_nothing():
     )
 
 
-@pytest.mark.parametrize(("n_rows", "n_columns", "top"), [(20_000, 1, 7), (2000, 2, 5), (1000, 5, 5)])
+@pytest.mark.parametrize(
+    ("n_rows", "n_columns", "top"), [(20_000, 1, 7), (2000, 2, 5), (1000, 5, 5)]
+)
 def test_answers_on_a_scale_get_only_their_real_groups(n_rows, n_columns, top, rng):
     def answers(mean, deviation):
         scores = rng.multivariate_normal(np.zeros(n_columns), (1 + np.eye(n_columns)) / 2, n_rows)
@@ -157,7 +159,12 @@ def test_answers_on_a_scale_get_only_their_real_groups(n_rows, n_columns, top, r
     assert found.best.n_components == 1
     assert found.table["passed_over"].str.contains("coarse steps").any()
     if top == 7:
-        assert select(np.vstack([answers(2.6, 0.8), answers(5.4, 0.8)]), random_state=0).best.n_components == 2
+        assert (
+            select(
+                np.vstack([answers(2.6, 0.8), answers(5.4, 0.8)]), random_state=0
+            ).best.n_components
+            == 2
+        )
 
 
 @pytest.mark.parametrize("shape", [(5, 2), (8, 5), (12, 1), (12, 5), (40, 80)])
@@ -167,12 +174,19 @@ def test_a_handful_of_rows_is_one_group(shape, rng):
 
 
 def test_very_unequal_survey_weights_invent_no_groups(rng):
-    assert select(rng.standard_normal((500, 2)), survey_weight=rng.lognormal(0, 1, 500), random_state=0).best.n_components == 1
+    assert (
+        select(
+            rng.standard_normal((500, 2)), survey_weight=rng.lognormal(0, 1, 500), random_state=0
+        ).best.n_components
+        == 1
+    )
 
 
 def test_settings_narrow_the_candidates():
     X = dataset("faithful")[0]
-    assert set(select(X, covariance_type="full", init_params="kmeans").table["covariance_type"]) == {"full"}
+    assert set(
+        select(X, covariance_type="full", init_params="kmeans").table["covariance_type"]
+    ) == {"full"}
     started = GaussianMixture(2, means_init=[[2, 55], [4, 80]], fixed="means")
     assert select(X, started).best.means_.tolist() == [[2, 55], [4, 80]]
 

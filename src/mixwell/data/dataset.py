@@ -9,7 +9,7 @@ import numpy as np
 
 from mixwell._types import Array
 from mixwell.compute.ranges import merge_ranges
-from mixwell.compute.rows import Rows
+from mixwell.compute.rows import Rows, is_sparse
 from mixwell.data.blocks import SMALLEST, Block, Reader
 from mixwell.data.encoding import Encoding
 from mixwell.data.sampling import draw_sample
@@ -57,7 +57,14 @@ class Dataset:
 
     @cached_property
     def profile(self) -> Profile:
-        return profile_of(self.sample)
+        profile = profile_of(self.sample)
+        if not self.whole and not is_sparse(self.sample.values):
+            # A column that only the sample finds constant has a scale all the same.
+            widths = (self.ranges[1] - self.ranges[0])[
+                self.encoding.redundancy.kept if self.encoding.redundancy else slice(None)
+            ]
+            profile = replace(profile, spread=np.where(profile.spread > 0, profile.spread, widths))
+        return profile
 
     @staticmethod
     def read(
@@ -123,5 +130,3 @@ def _check_columns(ranges: Array, encoding: Encoding) -> None:
         if widths[place] < 0:
             raise ValueError(f"Column {label} has no values: every cell is a gap (NaN).")
         raise ValueError(f"Column {label} varies by less than {SMALLEST:g}. Use a smaller unit.")
-
-

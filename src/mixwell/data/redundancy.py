@@ -29,10 +29,13 @@ class Redundancy:
         values = np.nan_to_num(kept) @ self.slopes.T + self.intercepts
         return np.where(np.isnan(kept) @ (self.slopes != 0).T, np.nan, values)
 
+    def squared_errors(self, values: Array) -> Array:
+        """In units of the variances, for rows of all columns."""
+        return (values[:, self.dropped] - self.predict(values[:, self.kept])) ** 2 / self.variances
+
     def log_density(self, values: Array) -> Array:
         """Of the dropped columns, given the kept ones, for rows of all columns."""
-        residuals = values[:, self.dropped] - self.predict(values[:, self.kept])
-        terms = residuals**2 / self.variances + np.log(2 * math.pi * self.variances)
+        terms = self.squared_errors(values) + np.log(2 * math.pi * self.variances)
         return -np.nansum(terms, axis=1) / 2
 
     def restore(self, kept: Array) -> Array:

@@ -179,7 +179,9 @@ def factorise(table: Any, place: int) -> tuple[Array, list[Any]]:
             column = column.to_numpy()
         else:
             distinct = column.unique()
-            codes = column.replace_strict(distinct, range(len(distinct)), return_dtype=int)
+            codes = column.replace_strict(
+                distinct, type(column)(np.arange(len(distinct))), default=None
+            )
             return codes.to_numpy(), distinct.to_list()
     if column.dtype != object:
         distinct = np.unique(column)

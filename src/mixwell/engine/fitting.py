@@ -1,16 +1,18 @@
-"""One fit from beginning to end: find a start, run it on all rows, and repair what goes wrong."""
+"""One fit from beginning to end: find a start, and run it on all rows."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
+from functools import partial
 
 import numpy as np
 
 from mixwell._types import Array
-from mixwell.compute.rows import Rows
+from mixwell.compute.rows import Rows, join
 from mixwell.engine.batch import ALL_ROWS, Batch, Mixture, make_plan
 from mixwell.engine.loop import Fit, Observer, run
 from mixwell.engine.partitions import Cloud, from_partitions
 from mixwell.engine.passes import Pass
+from mixwell.engine.repairs import Repairs, likelihood
 from mixwell.engine.search import PRIOR, Effort, Pool, Search
 from mixwell.engine.stopping import Rule, Status
 from mixwell.families.base import Family
@@ -19,9 +21,8 @@ from mixwell.sources.base import Source
 _STARTS_OF_A_METHOD = 10
 _GROWTH, _MOST_POSTERIORS = 8, 1 << 19  # of a larger sample: its rows, and those times components
 _CLOSE_ON_SAMPLE = 15.0  # log-likelihoods this near may change places on all rows
-_MOST_RESTARTS = 12
-_FROZEN, _THAWED = 1e-15, 1e-3  # a value that counts as 0; the share of its usual size to lift it to
-_ALIKE = 1e-3  # in one row's standard errors
+_MOST_REVIVALS, _MOST_REPAIRS = 3, 12
+_WORST_ROWS = 200
 
 
 def sample_size(family: Family, size: int) -> int:
@@ -84,19 +85,45 @@ class Fitting:
 
     def from_found(self, found: Batch) -> Fit:
         """Finish a search's winner: from its own start if we can, so that the history is whole."""
-        family = self.mixture.family
-        if len(self.sample) < self.n_rows and family.freezes:  # at 0 where the sample had none
-            start = found._replace(params=family.soften(found.params, found.plan))
-            rule = Rule(min(self.rule.max_iter, 30), 1.0, None, self.rule.accelerate, PRIOR)
-            found = run(self.mixture, self.source, start, rule).batch
-        elif len(self.sample) == self.n_rows and self.optima is not None:
+        if len(self.sample) < self.n_rows:
+            return self._on_all_rows(found)
+        if self.optima is not None:
             origin = self.optima.origin.single(0)
             replayed = run(self.mixture, self.source, origin, self.rule).fits()[0]
-            if abs(replayed.history[-1] - self._likelihood(found)) < 1e-3:
-                if not (self.observe or replayed.status == Status.DEAD_COMPONENT or self._thawed(replayed)):
+            if abs(replayed.history[-1] - likelihood(self.mixture, self.source, found)) < 1e-3:
+                plain = replayed.status != Status.DEAD_COMPONENT and not self.mixture.family.freezes
+                if plain and not self.observe:
                     return replayed
                 found = origin
         return self.from_start(found, check_ties=False)
+
+    def _on_all_rows(self, found: Batch) -> Fit:
+        family = self.mixture.family
+        if family.freezes:  # at 0, where the sample lacked a value
+            start = found._replace(params=family.soften(found.params, found.plan))
+            rule = Rule(min(self.rule.max_iter, 30), 1.0, None, self.rule.accelerate, PRIOR)
+            return self.from_start(
+                run(self.mixture, self.source, start, rule).batch, check_ties=False
+            )
+        fit = self.from_start(found, check_ties=False)
+        # All rows should add about half the number of parameters for each sample's worth of them.
+        scale = fit.mass.sum() / self.sample.row_weights.sum()
+        if fit.history[-1] - fit.history[0] < 5 * (scale + 1) * (
+            self.mixture.n_parameters(self.size) + 10
+        ):
+            return fit
+        # Far rows that the sample lacked have pulled components away, so search again with them.
+        step = Pass.of(self.mixture, found)
+        worst = _worst_rows(step, join(list(self.source.map(partial(_worst_rows, step)))))
+        rows = join([worst, replace(self.sample, weights=self.sample.row_weights[None] * scale)])
+        search = self._search(Effort.for_fit(family, rows, self.size, None), rows)
+        pool = search.finish(search.improve(search.race(search.enter(search.default_starts()), 3)))
+        if likelihood(self.mixture, self.source, pool.batch.single(0)) < fit.history[
+            -1
+        ] - scale * self.mixture.n_parameters(self.size):
+            return fit
+        self.optima = pool._replace(log_likelihood=pool.log_likelihood / scale)
+        return self.from_start(pool.batch.single(0), check_ties=False)
 
     def _on_more_rows(self, pool: Pool, n_starts: int | None) -> Pool:
         """Search larger samples for as long as the last one couldn't tell its best optima apart."""
@@ -133,70 +160,28 @@ class Fitting:
         return self.from_start(start)
 
     def from_start(self, start: Batch, before: float = -np.inf, check_ties: bool = True) -> Fit:
-        movable = next(iter(self.mixture.family.fields)) not in self.mixture.family.fixed
-        # Textbook steps are left alone, and labels tell equal components apart.
-        check_ties &= movable and self.rule.tol != 0 and self.rule.max_iter > 0
-        check_ties &= not len(self.sample.labels)
-        if check_ties and len(tied := self._tied(start)):
-            self.notes.append("Components of the start were identical, so they were split apart.")
-            start = self._restarted(start, tied)
-        history, n_passes, n_restarts = np.empty(0), 0, 0
+        repairs = Repairs(self.mixture, self.source, self.sample, self.rule, self.rng, self.notes)
+        start = repairs.untied(start) if check_ties else start
+        history, n_passes, n_repairs = np.empty(0), 0, 0
         while True:
-            steps_left = self.rule.max_iter - len(history)
-            rule = replace(self.rule, max_iter=steps_left, stop_on_dead=movable and n_restarts < 3)
+            revive = repairs.movable and n_repairs < _MOST_REVIVALS
+            rule = replace(
+                self.rule, max_iter=self.rule.max_iter - len(history), stop_on_dead=revive
+            )
             fit = run(self.mixture, self.source, start, rule, self.observe, before).fits()[0]
             n_passes += fit.n_passes
-            onward = self._onward(fit, check_ties and not n_restarts) if n_restarts < _MOST_RESTARTS else None
+            onward = repairs.onward(fit, check_ties) if n_repairs < _MOST_REPAIRS else None
             if onward is None:
                 return fit._replace(history=np.append(history, fit.history), n_passes=n_passes)
             history = np.append(history, fit.history[:-1])
-            start, before, n_restarts = onward, -np.inf, n_restarts + 1
+            start, before, n_repairs = onward, -np.inf, n_repairs + 1
 
-    def _onward(self, fit: Fit, check_ties: bool) -> Batch | None:
-        """Where to go on from, if the run ended short of a maximum."""
-        dead = np.flatnonzero(fit.mass < 1e-9 * fit.mass.sum())
-        if fit.status == Status.DEAD_COMPONENT and len(dead) < self.size:
-            self.notes.append("A component lost all its rows, and was restarted on others.")
-            return self._restarted(fit.batch, dead)
-        if check_ties and fit.status == Status.CONVERGED and len(tied := self._tied(fit.batch)):
-            start = self._restarted(fit.batch, tied)  # EM can come to rest on a saddle
-            return start if self._likelihood(start) > fit.history[-1] else None
-        return self._thawed(fit)
 
-    def _thawed(self, fit: Fit) -> Batch | None:
-        """Lift the parameters that grow, but are too near 0 for the likelihood to show it yet."""
-        mixture, params = self.mixture, fit.batch.params
-        if not mixture.family.freezes or self.rule.tol is not None or fit.status != Status.CONVERGED:
-            return None
-        stats = self.source.total(Pass.of(mixture, fit.batch).accumulate)
-        grown, lifted = mixture.maximise(stats, fit.batch).params, _THAWED * mixture.family.initial()
-        frozen = mixture.family.positive & (grown > 1.01 * np.maximum(params, _FROZEN)) & (grown < lifted)
-        if not frozen.any():
-            return None
-        params = mixture.family.normalised(np.where(frozen, lifted, params))
-        start = fit.batch._replace(params=params)
-        return start if self._likelihood(start) > fit.history[-1] else None
-
-    def _likelihood(self, batch: Batch) -> float:
-        return float(
-            run(self.mixture, self.source, batch, Rule(0, accelerate=False)).log_likelihood[0]
-        )
-
-    def _tied(self, batch: Batch) -> Array:
-        """Components that can't be told from an earlier one."""
-        params = batch.params[0]
-        scale = self.mixture.family.precision(batch.params)[0]
-        # Equal components have equal sums, so only neighbours in that order need comparing.
-        order = np.argsort(params @ scale.mean(axis=0), kind="stable")
-        gaps = np.abs(np.diff(params[order], axis=0) * scale[order[1:]])
-        return np.sort(order[1:][gaps.max(axis=1) < _ALIKE])
-
-    def _restarted(self, batch: Batch, components: Array) -> Batch:
-        """The best of several ways to give these components rows of their own."""
-        fixed = self.mixture.family.fixed
-        held = {name: values for name, values in self.mixture.given.items() if name in fixed}
-        search = replace(self, mixture=replace(self.mixture, given=held))._search(Effort())
-        search.rule = replace(self.rule, max_iter=10)
-        around = search.around(0, batch)
-        pool = search.enter([(0, around.refilled(components, turn)) for turn in range(12)], False)
-        return search.advance(pool, 10, 0.01).best(1, 0.0).batch
+def _worst_rows(step: Pass, rows: Rows) -> Rows:
+    scores = step.evaluate(replace(rows, weights=rows.weights[:0]), "scores").scores
+    worst = rows.take(
+        np.sort(np.argpartition(scores, min(_WORST_ROWS, len(rows)) - 1)[:_WORST_ROWS])
+    )
+    return Rows(
+        worst.values, worst.gaps, worst.row_weights[None], worst.labels, worst.background
+    ).on_host()

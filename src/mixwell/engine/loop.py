@@ -18,6 +18,7 @@ from mixwell.engine.stopping import (
     OBJECTIVE,
     STATUS,
     Rule,
+    end_at_falls,
     new_progress,
     record,
 )
@@ -94,6 +95,7 @@ def run(
     progress, live = new_progress(n_models, before, bar), np.arange(n_models)
     final, final_mass = Batch(*map(np.copy, batch)), np.empty(batch.weights.shape)
     trail: list[tuple[Array, Array]] = []
+    guarded = rule.tol is None and not rule.prior and mixture.family.monotone
     standing = batch  # the last accepted models
     while True:
         step = Pass.of(mixture, batch)
@@ -103,10 +105,13 @@ def run(
             objective = likelihood + mixture.family.log_prior(step.terms, batch.plan, rule.prior)
         if accelerator:
             shares, estimates = accelerator.step(progress, live, objective, stats, batch)
-            accepted = progress[live, ACCEPTED] > 0
-            standing = batch if accepted.all() else _where(accepted, batch, standing)
+        if guarded:
+            end_at_falls(progress, live, objective)
+        if (accelerator or guarded) and not (accepted := progress[live, ACCEPTED] > 0).all():
+            standing = _where(accepted, batch, standing)
             trail.append((live[accepted], likelihood[accepted]))
         else:
+            standing = batch
             trail.append((live, likelihood))
         n_ended = record(
             progress, live, objective, stats.totals, batch.plan, *limits, rule.stop_on_dead
@@ -116,8 +121,8 @@ def run(
         if n_ended:
             ended = progress[live, STATUS] > 0
             final.weights[live[ended]], final.params[live[ended]] = (
-                batch.weights[ended],
-                batch.params[ended],
+                standing.weights[ended],
+                standing.params[ended],
             )
             final_mass[live[ended]] = stats.mass[ended]
             if n_ended == len(live):
@@ -130,7 +135,7 @@ def run(
             batch = mixture.maximise(stats, batch, rule.prior)
         if n_ended:
             batch, live = batch.take(~ended), live[~ended]
-            standing = standing.take(~ended) if accelerator else batch
+            standing = standing.take(~ended)
 
 
 def _where(accepted: Array, new: Batch, old: Batch) -> Batch:

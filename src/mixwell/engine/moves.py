@@ -113,7 +113,7 @@ class Neighbourhood:
     def _clumped(self, removed: int) -> Array:
         """Move a component to where rows are far denser than the model says: a group in a group."""
         labels, count = self.without([removed]), max(self.mixture.family.least_rows() + 2, 12)
-        rows = self.rng.integers(len(labels), size=150)
+        rows = self.rng.integers(len(labels), size=300)
         row = rows[(self.cloud.crowding(rows, 12) - self.scores[rows]).argmax()]
         labels[self.cloud.nearest(row, max(count, len(labels) // 200), 0)] = removed
         return labels
@@ -132,7 +132,9 @@ class Neighbourhood:
             self.cloud.weights @ self.posterior,
         )
         density = np.log(self.posterior + 1e-300) + self.scores[:, None] - log_weights
-        found = self.mixture.family.held_out(self.step.terms[0], self.rows.values, density, self.posterior, mass)
+        found = self.mixture.family.held_out(
+            self.step.terms[0], self.rows.values, density, self.posterior, mass
+        )
         return None if found is None else found + log_weights
 
     def _redrawn(self) -> Array:

@@ -150,7 +150,9 @@ def _clumping(centred: Array, weights: Array) -> Array:
     squares, shares = centred**2, weights / weights.sum()
     variances = squares @ shares + 1e-300
     # Pearson's inequality: kurtosis - skewness^2 - 1 is 0 for two points, and otherwise positive.
-    slack = squares**2 @ shares / variances**2 - ((squares * centred) @ shares) ** 2 / variances**3 - 1
+    slack = (
+        squares**2 @ shares / variances**2 - ((squares * centred) @ shares) ** 2 / variances**3 - 1
+    )
     return np.nan_to_num(2 / np.maximum(slack, 0.3)) * (variances > 1e-100)
 
 

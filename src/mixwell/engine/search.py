@@ -16,7 +16,6 @@ from mixwell.engine.batch import ALL_ROWS, Batch, Mixture
 from mixwell.engine.loop import run
 from mixwell.engine.moves import Neighbourhood
 from mixwell.engine.partitions import Cloud, canonical, from_partitions
-from mixwell.engine.passes import Pass
 from mixwell.engine.stopping import Rule, Status
 from mixwell.families.base import Family
 from mixwell.families.flaws import Flaw
@@ -44,7 +43,10 @@ class Effort:
     def for_fit(family: Family, rows: Rows, size: int, n_starts: int | None) -> "Effort":
         effort = Effort().within(len(rows) * size * family.row_cost(rows))
         # Many components can be wrong in many places.
-        moves, patience = max(effort.moves, min(size // 3, 24)), effort.patience + min(size // 20, 3)
+        moves, patience = (
+            max(effort.moves, min(size // 3, 24)),
+            effort.patience + min(size // 20, 3),
+        )
         return replace(effort, starts=n_starts or effort.starts, moves=moves, patience=patience)
 
     def within(self, pass_cost: float) -> "Effort":
@@ -288,16 +290,18 @@ class Search:
         """Climb from the best candidates to maxima of the likelihood itself, and rank those."""
         pool = pool.best(finalists or self.effort.finalists, 0.03)
         bars = self._bars(pool, pool.log_likelihood) - _CLOSE
+        penalised = pool.score
         pool = self.advance(pool, 5 * self.effort.steps, remaining, 0.0, bars=bars)
-        return pool._replace(score=self._final_scores(pool)).best(ALL_ROWS, 10 * remaining + 0.005)
+        return pool._replace(score=self._final_scores(pool, penalised)).best(
+            ALL_ROWS, 10 * remaining + 0.005
+        )
 
-    def _final_scores(self, pool: Pool) -> Array:
+    @staticmethod
+    def _final_scores(pool: Pool, penalised: Array) -> Array:
         """The likelihood, discounted by the prior where it rests on a small component.
 
         Small means under half the smallest of the candidate that is best under the prior.
         """
-        terms = Pass.of(self.mixture, pool.batch).terms
-        penalised = pool.score + self.mixture.family.log_prior(terms, pool.batch.plan, PRIOR)
         order = np.lexsort((-penalised, pool.spurious, pool.owner))
         steady = order[np.searchsorted(pool.owner[order], pool.owner)]
         smallest = np.where(pool.batch.present, pool.batch.weights, 1).min(axis=1)

@@ -54,6 +54,15 @@ def new_progress(n_models: int, before: float, bar: Array | float) -> Array:
     return progress
 
 
+def end_at_falls(progress: Array, live: Array, objective: Array) -> None:
+    """End the models that a plain step has lowered, which only a floor or rounding can do."""
+    rows = progress[live]
+    fell = objective < rows[:, OBJECTIVE] - 1e-10 * np.abs(objective) - 1e-9
+    if fell.any():  # the first step may fall, from a start that breaks the constraints
+        ended = live[fell & (rows[:, ACCEPTED] > 0) & (rows[:, N_ITER] > 0)]
+        progress[ended, ACCEPTED], progress[ended, STATUS] = 0, Status.CONVERGED
+
+
 @kernel
 def record(
     progress: Array, live: Array, objective: Array, totals: Array, plan: Array,
@@ -65,6 +74,7 @@ def record(
         row, total = progress[live[i]], totals[i, TOTAL_WEIGHT]
         row[N_PASSES] += 1
         if not row[ACCEPTED]:
+            n_ended += row[STATUS] > 0
             continue
         newest, middle, oldest = abs(objective[i] - row[OBJECTIVE]), row[GAIN], row[GAIN + 1]
         row[GAIN], row[GAIN + 1], row[GAIN + 2] = newest, middle, oldest
@@ -88,7 +98,7 @@ def record(
             rate = max(newest / middle, middle / oldest)  # gains shrink geometrically (Aitken)
             settled = rate < 1 and newest * max(rate / (1 - rate), 100.0) < wanted
             settled |= newest <= 2e-15 * abs(objective[i])
-        # EM never turns downhill but by rounding, so no more digits are to be had.
+        # An objective that keeps turning has no more digits to give.
         settled |= tol < 0 and row[_TURNS] >= _MOST_TURNS
         dead = False
         for k in range(plan[i, SIZE] if stop_on_dead else 0):

@@ -176,7 +176,9 @@ class BaseMixture(ParametrisedMixture):
     @property
     def _starts(self) -> dict[str, Any]:
         """The starting values that the user set, as they were given."""
-        starts = {name: getattr(self, name + "_init", None) for name in ("weights", *self.parameter_names)}
+        starts = {
+            name: getattr(self, name + "_init", None) for name in ("weights", *self.parameter_names)
+        }
         return {name: value for name, value in starts.items() if value is not None}
 
     def _inits(self, encoding: Encoding) -> dict[str, Any]:

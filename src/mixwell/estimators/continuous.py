@@ -1,14 +1,17 @@
 """What the Gaussian and Student-t estimators share."""
 
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import numpy as np
 
 from mixwell._types import Array
+from mixwell.compute.rows import Rows
+from mixwell.data.blocks import by_row
 from mixwell.data.dataset import Dataset
 from mixwell.data.encoding import Encoding
-from mixwell.data.redundancy import find_redundancy
+from mixwell.data.redundancy import Redundancy, find_redundancy
 from mixwell.estimators.distribution import Distribution
 from mixwell.estimators.model import Model
 from mixwell.estimators.settings import check_flag, check_number
@@ -54,9 +57,15 @@ class ContinuousMixture(Distribution):
         # A ridge or fixed values of the user's own are meant for all columns.
         if not self.reg_covar and not self._fixed & {"means", "covariances"}:
             linear = Structure.named(self.covariance_type).affine
-            encoding = replace(
-                encoding, redundancy=find_redundancy(data.sample.values, data.ranges, linear)
-            )
+            found = find_redundancy(data.sample.values, data.ranges, linear)
+            if (
+                found
+                and not data.whole
+                and found.slopes.any()
+                and data.source.total(partial(_exceptions, found))
+            ):
+                found = find_redundancy(data.sample.values, data.ranges, linear=False)
+            encoding = replace(encoding, redundancy=found)
         return replace(encoding, box=data.ranges[:2, encoding.used]) if self.noise else encoding
 
     def _described(self, parameters: dict[str, Any]) -> Encoding:
@@ -109,7 +118,9 @@ class ContinuousMixture(Distribution):
             name = DEFAULT if layout.holds_matrices and layout.diagonal else layout.name
             family = Gaussian(model.encoding.n_columns, covariance_type=name)
             shown = self._export(model)["covariances"]
-            factors = family.precision_factors(family.layout.stored(shown, model.size, family.n_columns))
+            factors = family.precision_factors(
+                family.layout.stored(shown, model.size, family.n_columns)
+            )
         else:
             factors = family.factors(model.step.terms[0])
         upper = layout.export(factors if family.diagonal else factors.swapaxes(1, 2))
@@ -134,3 +145,10 @@ class ContinuousMixture(Distribution):
                 'so it is singular or nearly so. covariance_type="diag" needs fewer.'
             )
         return notes
+
+
+def _exceptions(redundancy: Redundancy, rows: Rows) -> int:
+    """How many rows break a relation that held in the sample."""
+    return int(
+        by_row(lambda x: (redundancy.squared_errors(x) > 1e4).any(axis=1), rows.values).sum()
+    )

@@ -127,7 +127,10 @@ class Model:
         if n_rows <= span or like is not None:
             return self._draw_span(n_rows, rng, like)
         first = self._draw_span(span, rng)
-        results = np.empty((n_rows, self.family.n_columns), first[0].dtype), np.empty(n_rows, np.int64)
+        results = (
+            np.empty((n_rows, self.family.n_columns), first[0].dtype),
+            np.empty(n_rows, np.int64),
+        )
 
         def fill(job: tuple[int, int]) -> None:
             start, own = job[0], np.random.Generator(np.random.SFC64(job[1]))
@@ -138,16 +141,22 @@ class Model:
         list(in_order(fill, zip(starts, rng.integers(2**63, size=len(starts)), strict=True)))
         return results
 
-    def _draw_span(self, n_rows: int, rng: np.random.Generator, like: Any = None) -> tuple[Array, Array]:
+    def _draw_span(
+        self, n_rows: int, rng: np.random.Generator, like: Any = None
+    ) -> tuple[Array, Array]:
         """Each component's rows together, and then shuffled while they are in cache."""
         shares = np.exp(self.step.log_weights[0])
         counts, order = rng.multinomial(n_rows, shares / shares.sum()), rng.permutation(n_rows)
         designs: Any = [None] * len(counts)
         if like is not None:
-            designs = [to_host(like)[rows] for rows in np.split(order.argsort(), counts.cumsum()[:-1])]
+            designs = [
+                to_host(like)[rows] for rows in np.split(order.argsort(), counts.cumsum()[:-1])
+            ]
         drawn = [
             self.family.sample(params, count, rng, design)
-            for params, count, design in zip(self.batch.params[0], counts.tolist(), designs, strict=False)
+            for params, count, design in zip(
+                self.batch.params[0], counts.tolist(), designs, strict=False
+            )
         ]
         if self.encoding.box is not None:
             low, high = self.encoding.box

@@ -29,7 +29,9 @@ def flaw_notes(flaws: Array, model: Model) -> list[str]:
             advice = " If these are outliers, try noise=True or Student-t." * (flaw == Flaw.APART)
         notes.append(f"{subject} {DESCRIPTIONS[flaw]}.{advice}")
     flat = model.family.flat_columns(model.batch.params[0])[flaws != Flaw.FEW_ROWS]
-    columns = [model.encoding.labels[model.encoding.used[j]] for j in np.flatnonzero(flat.any(axis=0))]
+    columns = [
+        model.encoding.labels[model.encoding.used[j]] for j in np.flatnonzero(flat.any(axis=0))
+    ]
     if notes and 0 < len(columns) < model.family.n_columns:
         notes.append(
             f"A component has one value alone in {listed(columns)}. Such a column outweighs the "

@@ -86,7 +86,10 @@ class ParametrisedMixture(FittedMixture):
         for name in [name for name in vars(self) if name.endswith("_") and name[0] != "_"]:
             delattr(self, name)
         self.__dict__.update({name + "_": value for name, value in values.items()})
-        self._published = model, {name + "_": copy.deepcopy(values[name]) for name in (*exported, *self.editable_names)}
+        self._published = (
+            model,
+            {name + "_": copy.deepcopy(values[name]) for name in (*exported, *self.editable_names)},
+        )
         self._stream = None
         self.n_features_in_ = model.encoding.n_columns
         if model.encoding.names:
@@ -107,7 +110,9 @@ class ParametrisedMixture(FittedMixture):
             )
         parameters = {name[:-1]: value for name, value in attributes.items() if name.endswith("_")}
         kept = self._published[1] if self._published else {}
-        changed = {n for n, v in parameters.items() if n + "_" not in kept or not _same(v, kept[n + "_"])}
+        changed = {
+            n for n, v in parameters.items() if n + "_" not in kept or not _same(v, kept[n + "_"])
+        }
         parameters, edited = self._edited(parameters, changed), copy.copy(self)
         edited.n_components = len(parameters["weights"])
         if self._published:

@@ -173,7 +173,7 @@ def _publish(estimator: Any, model: Model, stream: _Stream) -> None:
     model = Model(model.encoding, steps.mixture, steps.batch, model.owner, stream=stream)
     estimator._publish(model, single)
     flaws = flaws_of(steps.mixture, steps.batch, steps.mass)[0]
-    estimator.n_rows_, estimator.notes_ = steps.n_rows, notes.flaw_notes(flaws)
+    estimator.n_rows_, estimator.notes_ = steps.n_rows, notes.flaw_notes(flaws, model)
     estimator.n_iter_, estimator.n_passes_, estimator.converged_ = n_iter, 1, False
     estimator.lower_bound_, estimator.lower_bounds_ = steps.mean_score, [steps.mean_score]
     estimator.log_likelihood_ = steps.mean_score * steps.n_rows

@@ -29,6 +29,7 @@ class Family(ABC):
     optional: frozenset[str] = frozenset()  # fields that a start may leave at `initial`
     needs = ""  # completes "found -1, but ...", where `invalid_cells` may mark any
     accepts_gaps = accepts_sparse = False
+    monotone = True  # the M-step never lowers the likelihood
     freezes = False  # a parameter near 0 leaves it only slowly
     discrete = False  # values are whole numbers from 0 up, so equal rows are worth merging
     groups_gaps = False  # faster when rows with the same gaps are neighbours
@@ -191,7 +192,9 @@ class Family(ABC):
         """(models, components) of `Flaw` values."""
         return np.zeros(mass.shape, np.int8)
 
-    def held_out(self, terms: Array, X: Any, density: Array, resp: Array, mass: Array) -> Array | None:
+    def held_out(
+        self, terms: Array, X: Any, density: Array, resp: Array, mass: Array
+    ) -> Array | None:
         """One model's (rows, components) log-densities, had each row been left out of the fit."""
         return None
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from mixwell._types import Array
 from mixwell.compute.elliptical import CONSTANT, COUNTED, FIRST, LOG_ROOT_PRECISION, MEAN
-from mixwell.compute.jit import kernel
+from mixwell.compute.jit import helper, kernel
 from mixwell.compute.linalg import RELATIVE_FLOOR, cholesky, invert_lower
 from mixwell.compute.sweep import GROUP, SIZE
 
@@ -36,6 +36,12 @@ def estimate_moments(
                     scatter[p * n + q] = scatter[q * n + p] = entry
 
 
+@helper
+def _share_of_space(size: int, n: int) -> float:
+    """Many components are each narrow, and so must be the prior's pseudo-rows."""
+    return min(1.0, math.exp(2 / n * math.log(4 / size)))
+
+
 @kernel
 def regularise(
     params: Array, mass: Array, plan: Array, prior: float, target: Array, ridge: float,
@@ -48,13 +54,13 @@ def regularise(
     n, n_low = floor.shape[1], 0
     stride, entries = (n + 1, n * n) if len(lower) else (1, n)
     for b in range(len(plan)):
-        group = plan[b, GROUP]
+        group, share = plan[b, GROUP], _share_of_space(plan[b, SIZE], n)
         for k in range(plan[b, SIZE]):
             scatter, pull = params[b, k, n:], prior / (mass[b, k] + prior)
             for j in range(entries if prior else 0):
                 scatter[j] *= 1 - pull
             for d in range(n):
-                variance = max(scatter[d * stride], 0.0) + pull * target[group, d] + ridge
+                variance = max(scatter[d * stride], 0.0) + pull * share * target[group, d] + ridge
                 scatter[d * stride] = variance if len(lower) else max(variance, floor[group, d])
             if len(lower) and not cholesky(scatter, floor[group], lower):
                 low[b, k], n_low = True, n_low + 1
@@ -104,12 +110,13 @@ def pseudo_row_density(terms: Array, plan: Array, target: Array, out: Array) -> 
     n_lines = (terms.shape[2] - MEAN - n) // n
     for b in range(len(plan)):
         variances, total, neutral = target[plan[b, GROUP]], 0.0, n / 2
+        share = _share_of_space(plan[b, SIZE], n)
         for d in range(n):
-            neutral += math.log(variances[d]) / 2
+            neutral += math.log(share * variances[d]) / 2
         for k in range(plan[b, SIZE]):
             total += terms[b, k, LOG_ROOT_PRECISION] + neutral
             for j in range(n_lines):
                 line = terms[b, k, MEAN + n + j * n :]
                 for d in range(n):
-                    total -= line[d] * variances[d] * line[d] / 2
+                    total -= line[d] * share * variances[d] * line[d] / 2
         out[b] = total

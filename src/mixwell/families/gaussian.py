@@ -42,7 +42,7 @@ class Gaussian(Family):
     ) -> None:
         super().__init__(n_columns, fixed)
         self.structure, self.layout = Structure.named(covariance_type), Layout(covariance_type)
-        self.ridge, self.diagonal = ridge, self.structure.diagonal
+        self.ridge, self.diagonal, self.monotone = ridge, self.structure.diagonal, not ridge
         self.fields = {
             "means": (n_columns,),
             "covariances": (n_columns,) if self.diagonal else (n_columns, n_columns),
@@ -220,7 +220,9 @@ class Gaussian(Family):
     def flaws(self, params: Array, mass: Array, plan: Array) -> Array:
         return gaussian_flaws(self, params, mass, plan)
 
-    def held_out(self, terms: Array, X: Any, density: Array, resp: Array, mass: Array) -> Array | None:
+    def held_out(
+        self, terms: Array, X: Any, density: Array, resp: Array, mass: Array
+    ) -> Array | None:
         if self.structure.name[2] != "V" or self.fixed:
             return None
         # What the likelihood gains when a row joins the covariance of all the others. For
@@ -234,7 +236,10 @@ class Gaussian(Family):
         return terms[:, CONSTANT] - (np.log(shrink) + (others + 1) * growth) / 2
 
     def flat_columns(self, params: Array) -> Array:
-        return self.variances(params) < 10 * self.n_columns * self.floor.max(axis=0) + 1.01 * self.ridge
+        return (
+            self.variances(params)
+            < 10 * self.n_columns * self.floor.max(axis=0) + 1.01 * self.ridge
+        )
 
     def least_rows(self) -> int:
         return 1 if "covariances" in self.fixed else self.structure.least_rows(self.n_columns)
@@ -247,7 +252,10 @@ class Gaussian(Family):
         return np.add(rows, component[: self.n_columns], out=rows)
 
     def _deviations(self, component: Array, n: int, rng: np.random.Generator) -> Array:
-        covariance, draws = self.view(component, "covariances"), rng.standard_normal((n, self.n_columns))
+        covariance, draws = (
+            self.view(component, "covariances"),
+            rng.standard_normal((n, self.n_columns)),
+        )
         if self.diagonal:
             return np.multiply(draws, np.sqrt(covariance), out=draws)
         return draws @ np.linalg.cholesky(covariance).T

@@ -33,6 +33,7 @@ class Mixed(Family):
         self.discrete = all(f.discrete for f in factors)
         self.optional = frozenset().union(*(f.optional for f in factors))
         self.needs = next((f.needs for f in factors if f.needs), "")
+        self.monotone = all(f.monotone for f in factors)
         self.freezes = any(f.freezes for f in factors)
         self.positive = np.concatenate([f.positive for f in factors])
         self.columns = _spans([f.n_columns for f in factors])

@@ -11,7 +11,7 @@ from mixwell.compute.sweep import GROUP, SIZE
 from mixwell.families.checks import checked_shares
 from mixwell.families.counts import Counts, log_factorial, row_log_factorials
 
-_COUNTS_IN_PRIOR = float(__import__("os").environ.get("PC",10))  # of each item, for one pseudo-row
+_COUNTS_IN_PRIOR = 10.0  # of each item, for one pseudo-row
 _UNSEEN = 0.3  # the count that a proposal gives an item in a component which lacks it
 
 
@@ -80,7 +80,9 @@ class Multinomial(Counts):
         for k, shares in enumerate(resp.T):
             others = np.maximum(counts[k, X.indices] - shares[own_rows] * X.data, 0) + _UNSEEN
             total = np.maximum(counts[k].sum() - shares * totals, 0) + _UNSEEN * self.n_columns
-            held[:, k] = np.bincount(own_rows, X.data * np.log(others), len(totals)) - totals * np.log(total)
+            held[:, k] = np.bincount(
+                own_rows, X.data * np.log(others), len(totals)
+            ) - totals * np.log(total)
         return held
 
     def sample(self, component: Array, n: int, rng: np.random.Generator, like: Any) -> Array:

@@ -9,7 +9,7 @@ from mixwell._types import Array
 from mixwell.compute.sweep import GROUP, SIZE
 from mixwell.families.flaws import Flaw
 
-_MOST_OUTLIERS = 0.2  # as a share of the rows
+_MOST_OUTLIERS, _LEAST_SOUND = 0.2, 1 / 3  # as shares of the rows
 _ON_FLOOR = 3.0  # times the floor
 _CHANCE = 1e-3  # that another component would throw any of its rows as far out
 
@@ -53,6 +53,7 @@ def gaussian_flaws(family: Any, params: Array, mass: Array, plan: Array) -> Arra
     if len(b):
         sound = present & (flaws < Flaw.FEW_ROWS)
         apart = _stand_apart(family, params, mass, plan, least, b, k, sound[b])
+        apart &= ((mass * sound).sum(axis=1) >= _LEAST_SOUND * total[:, 0])[b]
         flaws[b[apart], k[apart]] = Flaw.APART
     # Outliers are the exception. Where single rows and pairs are many, it is the rest that overfit.
     lone = present & (mass < 2.5)
@@ -62,7 +63,14 @@ def gaussian_flaws(family: Any, params: Array, mass: Array, plan: Array) -> Arra
 
 
 def _stand_apart(
-    family: Any, params: Array, mass: Array, plan: Array, least: Array, b: Array, k: Array, sound: Array
+    family: Any,
+    params: Array,
+    mass: Array,
+    plan: Array,
+    least: Array,
+    b: Array,
+    k: Array,
+    sound: Array,
 ) -> Array:
     """Whether component k of model b is out of the reach of each `sound` one of that model."""
     n = family.n_columns

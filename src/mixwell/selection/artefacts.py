@@ -1,4 +1,4 @@
-"""Leads that come from how the data were recorded or weighted, and not from groups in them."""
+"""Leads that come from the data's grid or weights or from a structure, and not from groups."""
 
 import math
 from dataclasses import replace
@@ -14,6 +14,8 @@ from mixwell.selection.candidates import Candidate
 
 _COARSE_STEPS = 12  # from a column's lowest value to its highest
 _MOST_ROWS, _POINTS, _LEAST_DRAWS, _MOST_DRAWS = 10_000, 100_000, 16, 1000
+_AS_LIKELY, _SLIGHT_LEAD = 2.0, 15.0
+_TILING = "its lead is slight, and fewer components of a freer shape are as likely"
 _GRID = "its lead comes from the coarse steps in which columns were recorded"
 _WEIGHTS = "its lead is within what unequal survey weights bring by chance"
 
@@ -73,17 +75,44 @@ def _squared_weights(rows: Rows) -> float:
 
 
 def overrule_artefacts(ranked: list[Candidate], criterion: str, rng: np.random.Generator) -> None:
-    """Rank the sound candidates again without those effects, and mark the ones that fall behind."""
     sound = [candidate for candidate in ranked if not candidate.passed_over]
-    if len(sound) < 2:
-        return
+    if len(sound) > 1:
+        _overrule_recording(sound, criterion, rng)
+        _overrule_tiling([candidate for candidate in sound if not candidate.overruled], criterion)
+
+
+def _overrule_tiling(sound: list[Candidate], criterion: str) -> None:
+    """Two round components cost fewer parameters than one oval one, but are no second group."""
+    leader = sound[0]
+    enough = {
+        c.size
+        for c in sound
+        if c.log_likelihood > leader.log_likelihood - _AS_LIKELY and _is_freer(c, leader)
+    }
+    rival = next((c for c in sound if c.size < leader.size and c.size in enough), None)
+    if rival and rival.score(criterion) < leader.score(criterion) + _SLIGHT_LEAD:
+        for candidate in sound[: sound.index(rival)]:
+            candidate.overruled = _TILING if candidate.size > rival.size else None
+
+
+def _is_freer(candidate: Candidate, leader: Candidate) -> bool:
+    return candidate.mixture.n_parameters(leader.size) > leader.n_parameters
+
+
+def _overrule_recording(sound: list[Candidate], criterion: str, rng: np.random.Generator) -> None:
+    """Rank again without what grids and weights add, and mark the candidates that fall behind."""
     leader = sound[0]
     # Cells of different transforms don't compare, but those of different families do.
     alike = [c for c in sound if c.data.encoding.transforms == leader.data.encoding.transforms]
     alike = [c for c in alike if c.data.encoding.used == leader.data.encoding.used]
     alike = [c for c in alike if c.mixture.noise == leader.mixture.noise]
-    alike = [c for c in alike if c.mixture.family.n_continuous == leader.mixture.family.n_continuous]
-    cells, effect = _cells(leader.data, leader.mixture.family.n_continuous, rng), _design_effect(leader.data)
+    alike = [
+        c for c in alike if c.mixture.family.n_continuous == leader.mixture.family.n_continuous
+    ]
+    cells, effect = (
+        _cells(leader.data, leader.mixture.family.n_continuous, rng),
+        _design_effect(leader.data),
+    )
     if cells is None and effect < 1.001:
         return
 

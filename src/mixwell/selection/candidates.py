@@ -10,9 +10,10 @@ import numpy as np
 from mixwell._types import Array
 from mixwell.data.dataset import Dataset
 from mixwell.engine.batch import Batch, Mixture
-from mixwell.engine.search import Pool
+from mixwell.engine.search import Pool, flaws_of
 from mixwell.estimators import criteria
 from mixwell.estimators.base import BaseMixture
+from mixwell.estimators.notes import passed_over
 from mixwell.estimators.registry import family_name
 from mixwell.estimators.separation import Separation
 
@@ -78,6 +79,9 @@ class Candidate:
                     self.data, np.random.default_rng(self.size), self.batch, self.optima
                 )
             self.fitted, self.log_likelihood = estimator, estimator.log_likelihood_
+            self.batch = batch = estimator._model.batch
+            self.mass = batch.weights[0] * self.data.n_rows
+            self.passed_over = passed_over(flaws_of(self.mixture, batch, self.mass[None])[0])
         return self.fitted
 
     def row(self, criterion: str) -> dict[str, Any]:

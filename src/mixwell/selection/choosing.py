@@ -54,7 +54,9 @@ def select(
     per_row = {name: fit_args.pop(name, None) for name in _PER_ROW}
     covariance_types = fit_args.pop("covariance_type", covariance_types)
     templates = [_template(f, random_state, fit_args) for f in _listed(family, "family")]
-    if n_components is None and any(hasattr(start, "__len__") for start in templates[0]._starts.values()):
+    if n_components is None and any(
+        hasattr(start, "__len__") for start in templates[0]._starts.values()
+    ):
         n_components = templates[0].n_components  # a start has a size
     sizes = _sizes(n_components)
     structures = None if covariance_types is None else _listed(covariance_types, "covariance_types")
@@ -76,6 +78,9 @@ def select(
             if n_components is not None or ranked[0].size < edge or edge >= LARGEST_SIZE:
                 break
             sizes = list(range(edge + 1, min(edge + MORE_SIZES, LARGEST_SIZE) + 1))
+        while not ranked[0].fitted:  # its last steps may yet show it to be spurious
+            ranked[0].finished()
+            ranked = contest.ranked(candidates)
         return Selection(ranked, criterion, _notes(ranked, entrants))
 
 

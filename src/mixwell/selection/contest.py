@@ -99,7 +99,9 @@ class Contest:
                 known |= track.own_starts()
         self._on_tracks(lambda track, _: track.glance(starts[track.view]), entered, 2)
         self._search()
-        changed = [candidate for candidate in self.candidates if candidate.batch and candidate.mass is None]
+        changed = [
+            candidate for candidate in self.candidates if candidate.batch and candidate.mass is None
+        ]
         self._climb(changed)
         exact = self.criterion == "icl"
         self._on_tracks(lambda track, own: track.measure_separation(own, exact), changed, 0, exact)
@@ -113,11 +115,20 @@ class Contest:
         doubt = 0.0
         for turn in range(_ROUNDS):
             lead = self._best_score
-            self._exchange(self._near_the_lead(_BORROW_WITHIN + doubt)[: _BORROWERS // (1 + bool(turn))], float(not turn))
+            self._exchange(
+                self._near_the_lead(_BORROW_WITHIN + doubt)[: _BORROWERS // (1 + bool(turn))],
+                float(not turn),
+            )
             near = self._near_the_lead(_DEEP_WITHIN + doubt)[:_DEEP]
-            before = {c: c.score(self.criterion) for c in near if not c.searched or (c is near[0] and not c.optima)}
+            before = {
+                c: c.score(self.criterion)
+                for c in near
+                if not c.searched or (c is near[0] and not c.optima)
+            }
             self._on_tracks(Track.deepen, list(before), float(not turn))
-            gains = [score - c.score(self.criterion) for c, score in before.items() if not c.passed_over]
+            gains = [
+                score - c.score(self.criterion) for c, score in before.items() if not c.passed_over
+            ]
             doubt = max([doubt, *gains])
             leader = self.ranked(self.candidates)[0]
             if self._best_score > lead - 2 and (leader.optima or leader.size == 1):

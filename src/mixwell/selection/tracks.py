@@ -45,7 +45,9 @@ class Track:
 
     def glance(self, starts: Partitions) -> None:
         """A short race of a few starts for every size."""
-        pool = self.search.enter([(p, labels) for p, c in enumerate(self.candidates) for labels in starts[c.size]])
+        pool = self.search.enter(
+            [(p, labels) for p, c in enumerate(self.candidates) for labels in starts[c.size]]
+        )
         self._keep(self.search.race(pool, GLANCE.survivors, self.search.race_rows()))
 
     def borrow(self, starts: dict[Candidate, list[Array]], chosen: list[Candidate]) -> None:
@@ -101,7 +103,9 @@ class Track:
     def around(self, candidate: Candidate) -> Neighbourhood:
         assert candidate.batch is not None
         search = self.search
-        return Neighbourhood(self.mixture, search.rows, search.cloud(0), candidate.batch, search.rng)
+        return Neighbourhood(
+            self.mixture, search.rows, search.cloud(0), candidate.batch, search.rng
+        )
 
     def climb(self, chosen: list[Candidate], steps: int) -> list[Candidate]:
         """Up to `steps` iterations on all rows, without the prior. Returns those that can go on."""
