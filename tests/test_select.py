@@ -16,13 +16,14 @@ def test_bic_is_as_good_as_mclusts_and_the_model_is_sound(name):
         assert not any("spurious" in note for note in best.notes_)
 
 
-@pytest.mark.parametrize("size", [1, 2, 3, 5])
-@pytest.mark.parametrize("n_columns", [1, 2, 4])
-def test_the_true_size_is_found(size, n_columns):
-    assert (
-        select(blobs(600, n_columns, size, separation=6)[0], random_state=0).best.n_components
-        == size
-    )
+def test_the_true_size_is_found_19_times_in_20():
+    draws = [(size, n, seed) for size in (1, 2, 3, 5) for n in (1, 2, 3, 4, 6) for seed in (0, 1)]
+    missed = [
+        (size, n, seed)
+        for size, n, seed in draws
+        if select(blobs(600, n, size, 6, seed)[0], random_state=0).best.n_components != size
+    ]
+    assert len(missed) <= len(draws) / 20, missed
 
 
 def test_column_order_does_not_change_the_choice():

@@ -4,6 +4,8 @@ Everything is centred on the component's current mean, so a narrow component far
 loses no digits.
 """
 
+import functools
+import threading
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -60,11 +62,19 @@ def elliptical_part(
         diagonal,
         terms,
         np.zeros((n_models, size, n_terms - MEAN + FIRST)),
+        *_tiles(threading.get_ident(), n_columns, size),
+        discounts,
+    )
+
+
+@functools.lru_cache(64)
+def _tiles(thread: int, n_columns: int, size: int) -> tuple[Array, Array, Array, Array]:
+    """Looking each one up would take a tenth of a small fit's iteration."""
+    return (
         scratch("elliptical", n_columns),
         scratch("centred", n_columns + 5),
         scratch("student", 2 * size + 1),
         scratch("kept", 0, np.int64),
-        discounts,
     )
 
 
@@ -74,10 +84,15 @@ def distance(tile: Array, n_columns: int, diagonal: bool, terms: Array, i: int) 
     mean, factor = terms[MEAN:], terms[MEAN + n_columns :]
     total = splat_wide(0.0)
     if diagonal:
-        for d in range(n_columns):
+        other = splat_wide(0.0)  # a second sum, so that additions don't wait for each other
+        for d in range(1, n_columns, 2):
+            y = (load_wide(tile, d - 1, i) - mean[d - 1]) * factor[d - 1]
             z = (load_wide(tile, d, i) - mean[d]) * factor[d]
+            total, other = total + y * y, other + z * z
+        if n_columns % 2:
+            z = (load_wide(tile, n_columns - 1, i) - mean[n_columns - 1]) * factor[n_columns - 1]
             total += z * z
-        return total
+        return total + other
     odd = n_columns % 4
     for j in range(odd):
         z, row = splat_wide(0.0), factor[j * n_columns :]

@@ -11,12 +11,15 @@ from typing import Any
 
 import llvmlite.binding
 from llvmlite import ir
-from numba import extending, types
+from numba import config, extending, types
 from numba.extending import lower_builtin, models, register_model, type_callable
 
 intrinsic: Any = extending.intrinsic  # kernels call the result without its first argument
 
-_HAS_AVX512 = llvmlite.binding.get_host_cpu_features().get("avx512f", False)
+_FEATURES = getattr(config, "CPU_FEATURES", None)  # set where the user names Numba's target
+_HAS_AVX512 = "+avx512f" in (
+    llvmlite.binding.get_host_cpu_features().flatten() if _FEATURES is None else _FEATURES
+)
 LANES = 8 if _HAS_AVX512 else 4
 # Several registers as one value: independent chains that hide each other's latency.
 WIDE = 32 if _HAS_AVX512 else 8

@@ -60,10 +60,9 @@ class Effort:
             self,
             starts=scaled(self.starts, 8),
             survivors=scaled(self.survivors, 3),
-            moves=scaled(self.moves, 8),
+            moves=scaled(self.moves, 12),
             finalists=scaled(self.finalists, 4),
             agreement=max(0.25, self.agreement * share),
-            patience=scaled(self.patience, 1),
             rugged_patience=scaled(self.rugged_patience, 3),
         )
 
@@ -246,10 +245,10 @@ class Search:
         failures[slice(None) if problems is None else problems] = 0
         failures[self.plan[:, SIZE] == 1] = effort.rounds
         pool = pool.best(ALL_ROWS, 0.03)
-        for _ in range(effort.rounds if effort.moves else 0):
+        for turn in range(effort.rounds if effort.moves else 0):
             before, starts = pool.take(pool.leaders()), []
             agreed = before.votes >= effort.agreement * np.bincount(pool.owner, pool.votes)
-            for problem in np.flatnonzero(failures < self._patience(pool, before)).tolist():
+            for problem in np.flatnonzero(failures < self._patience(pool, before, turn)).tolist():
                 around = self.around(problem, before.batch)
                 flawed = before.flaws[problem, : around.size] >= Flaw.FEW_ROWS
                 if flawed.any() or not (agreed[problem] and around.is_clear_cut()):
@@ -266,14 +265,14 @@ class Search:
             failures = np.where(gained, 0, failures + 1)
         return pool
 
-    def _patience(self, pool: Pool, leaders: Pool) -> Array:
+    def _patience(self, pool: Pool, leaders: Pool, turn: int) -> Array:
         """More where each parameter has few rows, so that EM sticks, and close optima are many."""
         close = np.bincount(pool.owner, np.abs(pool.score - leaders.score[pool.owner]) < _CLOSE)
         n_rows = np.minimum(self.plan[:, STOP], len(self.rows)) - self.plan[:, START]
         sticky = n_rows < 2.5 * self.mixture.n_parameters(int(self.plan[:, SIZE].max()))
-        return np.where(
-            sticky & (close >= _MANY_OPTIMA), self.effort.rugged_patience, self.effort.patience
-        )
+        # Otherwise, late gains only trade one chance clump for another.
+        usual = np.where(turn < 2 + self.plan[:, SIZE] // 2, self.effort.patience, leaders.spurious)
+        return np.where(sticky & (close >= _MANY_OPTIMA), self.effort.rugged_patience, usual)
 
     @property
     def _groups(self) -> Array:

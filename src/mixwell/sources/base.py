@@ -123,6 +123,9 @@ class InMemory(Source):
     def map(self, function: Callable[..., Any], *per_block: Sequence[Any]) -> Iterator[Any]:
         return map(function, self.blocks, *per_block)
 
+    def total(self, function: Callable[[Any], Any]) -> Any:
+        return function(self.blocks[0]) if len(self.blocks) == 1 else super().total(function)
+
     def convert(self, function: Callable[[Any], Any]) -> "InMemory":
         return InMemory(*self.map(function))
 
