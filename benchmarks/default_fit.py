@@ -74,4 +74,8 @@ def main():
     print_table("Default fit to small data", header, (small_row(*case) for case in SMALL))
     plain, fast = np.sum([passes_needed(seed) for seed in range(20)], axis=0)
     title = "Passes on N(0, 1) and N(1.5, 1), 20,000 rows, over 20 seeds"
-    print_table(title, ["plain", "accelerated", "share"], [(plain, fast, float(fast / plain))])
+    print_table(
+        title,
+        ["plain, at most 15,000 a seed", "accelerated", "share"],
+        [(plain, fast, float(fast / plain))],
+    )

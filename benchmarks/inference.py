@@ -1,11 +1,10 @@
 """The bootstrap and the likelihood-ratio test, beside mclust's. Needs Rscript with mclust."""
 
-import subprocess
-import tempfile
 from pathlib import Path
 
 import numpy as np
 
+from benchmarks.mclust import HAS_R, run_r
 from benchmarks.timing import best_time, clusters, print_table
 from mixwell import GaussianMixture, bootstrap, likelihood_ratio_test
 
@@ -13,22 +12,11 @@ FAITHFUL = Path(__file__).parent.parent / "examples/data/faithful.csv"
 
 # The test is of 1 against 2 components, as mclust can't skip the steps before a later one.
 MCLUST = """
-suppressMessages(library(mclust)); set.seed(0)
-given <- commandArgs(TRUE); X <- as.matrix(read.table(given[1])); n <- as.integer(given[-1])
-model <- Mclust(X, n[1], "VVV", verbose = FALSE)
-first <- system.time(resamples <- MclustBootstrap(model, n[2], verbose = FALSE))[3]
-second <- system.time(test <- mclustBootstrapLRT(X, "VVV", n[3], maxG = 1, verbose = FALSE))[3]
+model <- Mclust(x, {}, "VVV", verbose = FALSE)
+first <- system.time(resamples <- MclustBootstrap(model, {}, verbose = FALSE))[3]
+second <- system.time(test <- mclustBootstrapLRT(x, "VVV", {}, maxG = 1, verbose = FALSE))[3]
 cat(first, mean(summary(resamples, what = "se")$mean), second, test$obs)
 """
-
-
-def mclust(X, *numbers):
-    with tempfile.TemporaryDirectory() as folder:
-        script, rows = Path(folder, "script.R"), Path(folder, "rows.txt")
-        script.write_text(MCLUST)
-        np.savetxt(rows, X)
-        output = subprocess.check_output(["Rscript", script, rows, *map(str, numbers)], text=True)
-    return map(float, output.split())
 
 
 def spread(model, n_rows):
@@ -38,9 +26,9 @@ def spread(model, n_rows):
 
 
 def compare(name, X, size, n_resamples, n_simulations):
-    their_bootstrap, their_error, their_test, their_statistic = mclust(
-        X, size, n_resamples, n_simulations
-    )
+    their_bootstrap, their_error, their_test, their_statistic = run_r(
+        MCLUST.format(size, n_resamples, n_simulations), X
+    ).tolist()
     model, single = (GaussianMixture(k, random_state=0).fit(X) for k in (size, 1))
 
     def error():
@@ -62,6 +50,8 @@ def compare(name, X, size, n_resamples, n_simulations):
 
 
 def main():
+    if not HAS_R:
+        return print("\nThe benchmark of inference needs R with mclust.")
     cases = [
         ("faithful", np.loadtxt(FAITHFUL, delimiter=",", skiprows=1), 2, 999, 999),
         ("10,000 x 4", clusters(10_000, 4, 3, separation=4)[0], 3, 999, 199),
