@@ -49,7 +49,9 @@ def compare(name, X, classes):
     size, n = len(set(classes)), X.shape[1]
     fits = [mixwell.GaussianMixture(size, random_state=s).fit(X) for s in range(SEEDS)]
     peers = [mixture.GaussianMixture(size, random_state=s).fit(X) for s in range(SEEDS)]
-    seconds, likelihood, _, _, smallest, found = mclust(X, f", G = {size}, modelNames = 'VVV'")
+    no_fit = np.nan, np.nan, 0, 0, 0, np.zeros(len(X))
+    found = mclust(X, f", G = {size}, modelNames = 'VVV'") or no_fit
+    seconds, likelihood, _, _, smallest, found = found
     bars = [peer.score(X) * len(X) if is_sound(peer, X) else -np.inf for peer in peers]
     bars = np.maximum(bars, likelihood if smallest >= 2 * (n + 1) else -np.inf)
     reached = np.array([fit.log_likelihood_ for fit in fits])

@@ -91,10 +91,17 @@ class Encoding:
         return values if tables.is_frame(table) else beside(table, values)
 
     @cached_property
+    def _arrays(self) -> dict[int, Array]:
+        return {j: self.categories(j) for j in self.levels}
+
+    @cached_property
     def _ascending(self) -> dict[int, Array]:
         """The levels that are numbers in order, which a search finds at once."""
-        arrays = {j: self.categories(j) for j in self.levels}
-        return {j: a for j, a in arrays.items() if a.dtype.kind in "iuf" and (a[1:] > a[:-1]).all()}
+        return {
+            j: a
+            for j, a in self._arrays.items()
+            if a.dtype.kind in "iuf" and (a[1:] > a[:-1]).all()
+        }
 
     def _codes(self, table: Any, j: int) -> Array:
         """A level that the fit never saw counts as a gap."""
@@ -160,7 +167,7 @@ class Encoding:
         for j, transform in self.transforms.items():
             columns[j] = transform.invert(columns[j])
         for j in self.levels:
-            columns[j] = self.categories(j)[columns[j].astype(np.intp)]
+            columns[j] = self._arrays[j][columns[j].astype(np.intp)]
         kinds = {column.dtype.kind for column in columns}
         return np.stack(
             columns, axis=1, dtype=None if kinds <= {*"iuf"} or kinds == {"b"} else object

@@ -126,15 +126,15 @@ class Model:
         span = max(_DRAWN_CELLS // self.family.n_columns, 64 * self.size)
         if n_rows <= span or like is not None:
             return self._draw_span(n_rows, rng, like)
-        first = self._draw_span(span, rng)
+        dtype = self._draw_span(0, rng)[0].dtype
         results = (
-            np.empty((n_rows, self.family.n_columns), first[0].dtype),
+            np.empty((n_rows, self.family.n_columns), dtype),
             np.empty(n_rows, np.int64),
         )
 
         def fill(job: tuple[int, int]) -> None:
             start, own = job[0], np.random.Generator(np.random.SFC64(job[1]))
-            drawn = self._draw_span(min(span, n_rows - start), own) if start else first
+            drawn = self._draw_span(min(span, n_rows - start), own)
             results[0][start : start + span], results[1][start : start + span] = drawn
 
         starts = range(0, n_rows, span)

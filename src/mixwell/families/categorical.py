@@ -23,6 +23,7 @@ class Categorical(LogLinear):
         super().__init__(len(n_levels), fixed)
         self.n_levels = np.array(n_levels)
         self.first = np.cumsum(self.n_levels) - self.n_levels
+        self._offsets, self._last = np.arange(len(n_levels), dtype=float), self.n_levels - 1
         self.fields = {"probabilities": (sum(n_levels),)}
 
     def by_column(self, values: Array) -> list[Array]:
@@ -87,9 +88,9 @@ class Categorical(LogLinear):
 
     def sample(self, component: Array, n: int, rng: np.random.Generator, like: Any) -> Array:
         # Column j's cumulative probabilities lie between j and j + 1, so one search serves all.
-        places = rng.random((n, self.n_columns)) + np.arange(self.n_columns)
-        levels = np.searchsorted(np.cumsum(component), places, "right") - self.first
-        return np.minimum(np.maximum(levels, 0), self.n_levels - 1)
+        places = rng.random((n, self.n_columns)) + self._offsets
+        levels = component.cumsum().searchsorted(places, "right") - self.first
+        return np.minimum(np.maximum(levels, 0), self._last)
 
     def impute(self, terms: Array, rows: Rows, resp: Array) -> Array:
         """The most probable level."""

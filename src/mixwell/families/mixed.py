@@ -165,7 +165,8 @@ class Mixed(Family):
         return next((place for place in places if place is not None), None)
 
     def sample(self, component: Array, n: int, rng: np.random.Generator, like: Any) -> Array:
-        return _joined(f.sample(p, n, rng, None) for f, p in self._each((component, self.params)))
+        pairs = zip(self.factors, self.params, strict=True)
+        return _joined(f.sample(component[span], n, rng, None) for f, span in pairs)
 
     def impute(self, terms: Array, rows: Rows, resp: Array) -> Array:
         each = self._each((terms, self.terms), (rows.values, self.columns))

@@ -106,8 +106,8 @@ class Student(Gaussian):
 
     def _deviations(self, component: Array, n: int, rng: np.random.Generator) -> Array:
         dof = component[-1]
-        scale = np.sqrt(dof / np.maximum(rng.chisquare(dof, (n, 1)), 1e-200))
-        return super()._deviations(component, n, rng) * scale
+        rows, chi = super()._deviations(component, n, rng), rng.chisquare(dof, (n, 1))
+        return np.multiply(rows, np.sqrt(dof / np.maximum(chi, 1e-200)), out=rows)
 
     def _decay(self, terms: Array, squared: Any, observed: Any) -> tuple[Any, Any, Any]:
         dof = beside(squared, terms[:, DOF, None])
