@@ -49,7 +49,7 @@ def compare(name, X, classes):
     size, n = len(set(classes)), X.shape[1]
     fits = [mixwell.GaussianMixture(size, random_state=s).fit(X) for s in range(SEEDS)]
     peers = [mixture.GaussianMixture(size, random_state=s).fit(X) for s in range(SEEDS)]
-    no_fit = np.nan, np.nan, 0, 0, 0, np.zeros(len(X))
+    no_fit = np.nan, np.nan, 0, 0, 0, None
     found = mclust(X, f", G = {size}, modelNames = 'VVV'") or no_fit
     seconds, likelihood, _, _, smallest, found = found
     bars = [peer.score(X) * len(X) if is_sound(peer, X) else -np.inf for peer in peers]
@@ -62,7 +62,7 @@ def compare(name, X, classes):
         f"{name} ({len(X)}, {n}, {size})",
         f"{ours.log_likelihood_:.2f} / {peer.score(X) * len(X):.2f} / {likelihood:.2f}",
         " / ".join(
-            f"{adjusted_rand_score(classes, c):.2f}"
+            "nan" if c is None else f"{adjusted_rand_score(classes, c):.2f}"
             for c in (ours.predict(X), peer.predict(X), found)
         ),
         " / ".join(

@@ -9,7 +9,7 @@ import numpy as np
 
 from mixwell._types import Array
 from mixwell.compute.rows import Rows, to_host
-from mixwell.compute.threads import in_order
+from mixwell.compute.threads import in_order, quiet_blas
 from mixwell.data.blocks import Reader, checked_labels, gap_order, row_weights
 from mixwell.data.encoding import Encoding
 from mixwell.engine.batch import Batch, Mixture
@@ -138,7 +138,8 @@ class Model:
             results[0][start : start + span], results[1][start : start + span] = drawn
 
         starts = range(0, n_rows, span)
-        list(in_order(fill, zip(starts, rng.integers(2**63, size=len(starts)), strict=True)))
+        with quiet_blas():
+            list(in_order(fill, zip(starts, rng.integers(2**63, size=len(starts)), strict=True)))
         return results
 
     def _draw_span(
