@@ -168,4 +168,5 @@ def test_a_worker_that_dies_in_mid_fit_changes_nothing(client):
     assert_same_fit(
         stepped(GaussianMixture(2, callback=kill_a_worker), group, array), undisturbed, 0
     )
+    client.wait_for_workers(2, timeout=60)  # a cluster can't close while a worker restarts
     assert killed[0] not in client.run(os.getpid).values()
