@@ -106,7 +106,7 @@ def check_awkward_case(seed):
         ]
         assert np.isfinite(model.score_samples(seen)).all()
         # The terms of huge counts cancel, and leave the likelihood few digits.
-        huge_counts = model.column_kind == "counts" and np.nanmax(X) > 1e9
+        huge_counts = "counts" in model.column_kind and np.nanmax(X) > 1e9
         if not (huge_counts or any("restarted" in note for note in model.notes_)):
             assert_never_falls(model)
         assert np.allclose(model.predict_proba(X).sum(axis=1), 1)
