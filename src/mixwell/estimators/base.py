@@ -33,7 +33,7 @@ from mixwell.estimators.settings import check_common_settings
 from mixwell.estimators.watching import Watcher
 from mixwell.sources.base import Source
 
-_EXACT_SEPARATION = 50_000  # rows; beyond, the summary's measures of overlap come from the sample
+EXACT_SEPARATION = 50_000  # rows; beyond, the summary's measures of overlap come from the sample
 
 
 class BaseMixture(ParametrisedMixture):
@@ -279,7 +279,7 @@ class BaseMixture(ParametrisedMixture):
             fit.batch.weights[:, order].copy(), fit.batch.params[:, order].copy(), fit.batch.plan
         )
         model = self._model_of(data, mixture, batch)
-        exact = not data.whole and sum(data.lengths) <= _EXACT_SEPARATION
+        exact = not data.whole and sum(data.lengths) <= EXACT_SEPARATION
         measure = partial(Separation.of, model.step)
         separation = data.source.total(measure) if exact else measure(data.sample)
         remarks = [

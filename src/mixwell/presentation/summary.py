@@ -10,6 +10,7 @@ import numpy as np
 from mixwell._types import Array
 from mixwell.data.blocks import row_weights
 from mixwell.estimators import criteria
+from mixwell.estimators.base import EXACT_SEPARATION
 from mixwell.estimators.model import Model
 from mixwell.estimators.registry import family_title
 from mixwell.estimators.separation import Separation
@@ -196,7 +197,9 @@ def _progress(estimator: Any) -> Iterator[str]:
     n_starts = sum(optimum["n_starts"] for optimum in optima)
     if n_starts > 1:
         agreed = sum(optimum["n_starts"] for optimum in optima if optimum["kept"])
-        yield f"{agreed} of {n_starts} starts reached this optimum"
+        # Starts that were dropped from the race reached none, so there is no total to give.
+        others = f", and {n_starts - agreed} ended elsewhere" * (n_starts > agreed)
+        yield f"{counted(agreed, 'start')} reached this optimum{others}"
 
 
 def _components(view: View, measures: _Measures | None, exact: bool) -> Section:
@@ -218,7 +221,8 @@ def _components(view: View, measures: _Measures | None, exact: bool) -> Section:
                 f"Entropy {separation.entropy:z.3f}, where 1 means that every row's component is "
                 "certain. Rows count in their most probable component"
             )
-            caption += "." if exact else "; a fit to a large table counts a sample."
+            sampled = not exact and separation.sizes.sum() > EXACT_SEPARATION + 1
+            caption += "; a fit to a large table counts a sample." if sampled else "."
     rows = list(zip(*columns.values(), strict=True))
     prose = "separation" in columns
     return Section("Components", list(columns), rows, caption, ends_in_prose=prose)
