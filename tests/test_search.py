@@ -98,3 +98,13 @@ def test_restarted_components_keep_the_order_of_the_start(means, noise):
     ).fit(two())
     assert model.converged_
     assert model.means_[:, 0] == pytest.approx(6 * np.argsort(means), abs=0.2)
+
+
+def test_a_slight_split_beats_a_component_that_fits_the_samples_noise():
+    rng = np.random.default_rng(0)
+    truth = rng.choice(4, 50_000, p=[0.33, 0.33, 0.33, 0.01])
+    centres = np.zeros((4, 12))
+    centres[1, 0], centres[2, 1], centres[3, 2] = 2.4, 5, 10
+    assert_as_good_as_the_truth(
+        GaussianMixture, centres[truth] + rng.standard_normal((50_000, 12)), truth, slack=1
+    )

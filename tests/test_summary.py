@@ -48,7 +48,7 @@ def test_it_has_the_published_values(faithful):
     for text in ("272 rows, 2 columns: eruptions, waiting", "-1130.26", "BIC 2322.19", "converged"):
         assert text in summary
     assert f"AIC {model.aic(X):.2f}, ICL {model.icl(X):.2f}" in summary
-    assert re.search(r"\d+ of \d+ starts", summary)
+    assert re.search(r"\d+ starts reached this optimum", summary)
     assert [row[:3] for row in table(summary, "Components")] == [
         ("0", "35.6%", "97"),
         ("1", "64.4%", "175"),
@@ -56,7 +56,13 @@ def test_it_has_the_published_values(faithful):
     assert table(summary, "Means")[1] == ["waiting", "54.48 (5.80)", "79.97 (6.00)"]
     assert table(summary, "Correlations") == [["eruptions, waiting", "0.29", "0.38"]]
     assert all_rows(model.summary(X)) == all_rows(summary)
-    assert "sample" in summary
+    assert "sample" not in summary
+
+
+def test_it_says_where_the_sizes_come_from_a_sample():
+    X = np.random.default_rng(0).normal([0, 6], 1, (40_000, 2)).ravel()
+    model = GaussianMixture(2, random_state=0).fit(X)
+    assert "counts a sample" in " ".join(model.summary().split())
     assert "sample" not in model.summary(X)
 
 
@@ -126,7 +132,7 @@ def test_a_more_likely_optimum_that_lost_is_shown(faithful):
         {"log_likelihood": -1100.0, "n_starts": 2, "kept": False, "reason": "spurious"},
         {"log_likelihood": -1200.0, "n_starts": 1, "kept": False, "reason": "less likely"},
     ]
-    assert "7 of 10 starts" in model.summary()
+    assert "7 starts reached this optimum, and 3 ended" in model.summary()
     assert table(model.summary(), "Optima") == [["-1100.00", "2", "spurious"]]
 
 

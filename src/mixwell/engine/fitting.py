@@ -28,13 +28,7 @@ _WORST_ROWS = 200
 def sample_size(family: Family, size: int) -> int:
     """Rows enough for the search to see every component, and a group of one row in a hundred."""
     needed = family.least_rows()
-    return int(min(max(4000, 120 * needed, 15 * size * needed, 100 * size), max(30_000, 40 * size)))
-
-
-def _rivals(pool: Pool) -> Array:
-    """The best candidate of one problem, and those that more rows might prefer."""
-    close = pool.score > pool.score[0] - _CLOSE_ON_SAMPLE
-    return np.flatnonzero(close & (pool.spurious == pool.spurious[0]))
+    return int(min(max(4000, 200 * needed, 15 * size * needed, 100 * size), max(30_000, 40 * size)))
 
 
 @dataclass
@@ -125,11 +119,20 @@ class Fitting:
         self.optima = pool._replace(log_likelihood=pool.log_likelihood / scale)
         return self.from_start(pool.batch.single(0), check_ties=False)
 
+    def _rivals(self, pool: Pool) -> Array:
+        """The best candidate, and those that more rows might prefer."""
+        # A component that only fits noise earns about half its number of parameters.
+        margin = _CLOSE_ON_SAMPLE + self.mixture.n_parameters(self.size) / self.size / 2
+        close = pool.score > pool.score[0] - margin
+        return np.flatnonzero(close & (pool.spurious == pool.spurious[0]))
+
     def _on_more_rows(self, pool: Pool, n_starts: int | None) -> Pool:
         """Search larger samples for as long as the last one couldn't tell its best optima apart."""
         sample, size = self.sample, len(self.sample)
         most = max(_MOST_POSTERIORS // self.size, 2 * size)
-        while len(rivals := _rivals(pool)) > 1 and len(sample) < self.n_rows and 2 * size <= most:
+        while (
+            len(rivals := self._rivals(pool)) > 1 and len(sample) < self.n_rows and 2 * size <= most
+        ):
             size = min(_GROWTH * size, most, max(self.n_rows // 3, 2 * size))
             sample = self.resample(size)
             search = self._search(
@@ -139,7 +142,7 @@ class Fitting:
             fresh = search.race(search.enter(search.default_starts()), 2, len(sample) // 4)
             pool = (fresh + search.race(pool.take(rivals), 2, rivals=fresh)).best(ALL_ROWS, 0.03)
             pool = search.finish(
-                search.improve(pool) if len(_rivals(pool)) > 1 else pool, remaining=0.01
+                search.improve(pool) if len(self._rivals(pool)) > 1 else pool, remaining=0.01
             )
         scale = self.sample.row_weights.sum() / sample.row_weights.sum()
         return pool._replace(log_likelihood=pool.log_likelihood * scale)

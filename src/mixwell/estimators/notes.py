@@ -44,8 +44,9 @@ def data_notes(data: Dataset) -> list[str]:
     encoding, notes = data.encoding, list(data.notes)
     constant = [encoding.order[j] for j in np.flatnonzero(data.ranges[0] == data.ranges[1])]
     if constant and not hasattr(data.sample.values, "indptr"):
+        subject = "Each of the columns" if constant[1:] else "Column"
         notes.append(
-            f"Column {listed([encoding.labels[j] for j in constant])} is constant, so it says "
+            f"{subject} {listed([encoding.labels[j] for j in constant])} is constant, so it says "
             "nothing about the groups."
         )
     if redundancy := encoding.redundancy:
