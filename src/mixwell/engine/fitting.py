@@ -9,11 +9,13 @@ import numpy as np
 from mixwell._types import Array
 from mixwell.compute.rows import Rows, join
 from mixwell.engine.batch import ALL_ROWS, Batch, Mixture, make_plan
+from mixwell.engine.effort import Effort
 from mixwell.engine.loop import Fit, Observer, run
 from mixwell.engine.partitions import Cloud, from_partitions
 from mixwell.engine.passes import Pass
+from mixwell.engine.pool import Pool
 from mixwell.engine.repairs import Repairs, likelihood
-from mixwell.engine.search import PRIOR, Effort, Pool, Search
+from mixwell.engine.search import PRIOR, Search
 from mixwell.engine.stopping import Rule, Status
 from mixwell.families.base import Family
 from mixwell.sources.base import Source

@@ -13,9 +13,11 @@ from mixwell.compute.rows import Rows, is_sparse, join
 from mixwell.compute.sweep import LABELS, SIZE
 from mixwell.compute.threads import in_order
 from mixwell.engine.batch import ALL_ROWS, Mixture, make_plan
+from mixwell.engine.effort import Effort
 from mixwell.engine.loop import Fit, run
 from mixwell.engine.partitions import from_labels
-from mixwell.engine.search import PRIOR, Effort, Pool, Search
+from mixwell.engine.pool import Pool
+from mixwell.engine.search import PRIOR, Search
 from mixwell.engine.stopping import Rule
 from mixwell.families.profile import Profile, profile_of
 from mixwell.sources.base import InMemory

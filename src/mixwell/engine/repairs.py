@@ -7,9 +7,10 @@ import numpy as np
 from mixwell._types import Array
 from mixwell.compute.rows import Rows
 from mixwell.engine.batch import Batch, Mixture
+from mixwell.engine.effort import Effort
 from mixwell.engine.loop import Fit, run
 from mixwell.engine.passes import Pass
-from mixwell.engine.search import Effort, Search
+from mixwell.engine.search import Search
 from mixwell.engine.stopping import Rule, Status
 from mixwell.sources.base import Source
 

@@ -4,8 +4,7 @@ It runs under a weak prior, which keeps components from collapsing, and finishes
 problem is one row of a plan, so a range of sizes or thousands of data sets are searched at once.
 """
 
-from dataclasses import dataclass, replace
-from typing import Any, NamedTuple
+from typing import Any
 
 import numpy as np
 
@@ -13,118 +12,18 @@ from mixwell._types import Array
 from mixwell.compute.rows import Rows
 from mixwell.compute.sweep import GROUP, SIZE, START, STOP
 from mixwell.engine.batch import ALL_ROWS, Batch, Mixture
+from mixwell.engine.effort import Effort
 from mixwell.engine.loop import run
 from mixwell.engine.moves import Neighbourhood
 from mixwell.engine.partitions import Cloud, canonical, from_partitions
+from mixwell.engine.pool import Pool, flaws_of
 from mixwell.engine.stopping import Rule, Status
-from mixwell.families.base import Family
 from mixwell.families.flaws import Flaw
 from mixwell.sources.base import InMemory
 
 PRIOR = 0.1  # pseudo-rows for each component
 _RACE_ROWS = 1500  # starts are compared on at least this many rows
 _CLOSE, _MANY_OPTIMA = 25.0, 5
-
-
-@dataclass(frozen=True)
-class Effort:
-    starts: int = 48
-    survivors: int = 12  # of the first short run
-    moves: int = 16  # in each round
-    rounds: int = 30
-    patience: int = 2  # rounds without a gain
-    rugged_patience: int = 5  # where many optima are nearly as good as the best
-    agreement: float = 0.75  # the share of starts that spares a clear-cut fit any moves
-    finalists: int = 6
-    steps: int = 60  # of a run after the first
-    ward: bool = True
-
-    @staticmethod
-    def for_fit(family: Family, rows: Rows, size: int, n_starts: int | None) -> "Effort":
-        effort = Effort().within(len(rows) * size * family.row_cost(rows))
-        # Many components can be wrong in many places.
-        moves, patience = (
-            max(effort.moves, min(size // 3, 24)),
-            effort.patience + min(size // 20, 3),
-        )
-        return replace(effort, starts=n_starts or effort.starts, moves=moves, patience=patience)
-
-    def within(self, pass_cost: float) -> "Effort":
-        """Less of everything where one model's pass costs many nanoseconds."""
-        share = min(1.0, (3e4 / pass_cost) ** 0.5)
-
-        def scaled(count: int, least: int) -> int:
-            return min(count, max(least, round(count * share)))
-
-        return replace(
-            self,
-            starts=scaled(self.starts, 8),
-            survivors=scaled(self.survivors, 3),
-            moves=scaled(self.moves, 12),
-            finalists=scaled(self.finalists, 4),
-            agreement=max(0.25, self.agreement * share),
-            rugged_patience=scaled(self.rugged_patience, 3),
-        )
-
-
-class Pool(NamedTuple):
-    """Candidates, each for the problem `owner`, and the starts that they came from."""
-
-    batch: Batch
-    origin: Batch
-    owner: Array
-    votes: Array  # how many starts led here
-    score: Array
-    log_likelihood: Array
-    flaws: Array
-
-    @staticmethod
-    def entering(batch: Batch, owner: Array, votes: Array) -> "Pool":
-        """Starts that haven't been scored yet."""
-        unknown, flaws = np.full(len(owner), -np.inf), np.zeros(batch.weights.shape, np.int8)
-        return Pool(batch, batch, owner, votes, unknown, unknown, flaws)
-
-    @property
-    def spurious(self) -> Array:
-        return self.flaws.max(axis=1) >= Flaw.FEW_ROWS
-
-    def take(self, index: Any) -> "Pool":
-        return Pool(self.batch.take(index), self.origin.take(index), *(a[index] for a in self[2:]))
-
-    def __add__(self, other: Any) -> "Pool":
-        width = max(self.flaws.shape[1], other.flaws.shape[1])
-        flaws = [np.pad(p.flaws, ((0, 0), (0, width - p.flaws.shape[1]))) for p in (self, other)]
-        return Pool(
-            Batch.join([self.batch, other.batch]),
-            Batch.join([self.origin, other.origin]),
-            *map(np.concatenate, [*zip(self[2:-1], other[2:-1], strict=True), flaws]),
-        )
-
-    def best(self, count: int, within: float) -> "Pool":
-        """Each problem's best `count` in order, sound ones first. Near-equal scores are merged."""
-        spurious = self.spurious
-        order = np.lexsort((-self.score, spurious, self.owner))
-        owner, score, spurious = self.owner[order], self.score[order], spurious[order]
-        new = np.ones(len(order), bool)
-        new[1:] = (owner[1:] != owner[:-1]) | (spurious[1:] != spurious[:-1])
-        new[1:] |= score[1:] < score[:-1] - within
-        votes, owner = np.bincount(np.cumsum(new) - 1, self.votes[order]), owner[new]
-        kept = np.arange(len(owner)) - np.searchsorted(owner, owner) < count
-        return self.take(order[new][kept])._replace(votes=votes[kept])
-
-    def leaders(self) -> Array:
-        """In a pool that `best` returned: where each problem's candidates begin."""
-        return np.flatnonzero(np.diff(self.owner, prepend=-1))
-
-
-def flaws_of(mixture: Mixture, batch: Batch, mass: Array) -> Array:
-    flaws = mixture.family.flaws(batch.params, mass, batch.plan)
-    if mixture.noise:  # far outliers are what the noise is for
-        flaws[flaws == Flaw.APART] = Flaw.FEW_ROWS
-    flaws[batch.present & (mass < np.minimum(0.5, 0.01 * mass.sum(axis=1, keepdims=True)))] = (
-        Flaw.EMPTY
-    )
-    return flaws
 
 
 class Search:

@@ -22,7 +22,7 @@ from mixwell.engine.batch import Batch, Mixture, make_plan
 from mixwell.engine.fitting import Fitting, sample_size
 from mixwell.engine.loop import Fit
 from mixwell.engine.partitions import from_labels
-from mixwell.engine.search import Pool, flaws_of
+from mixwell.engine.pool import Pool, flaws_of
 from mixwell.engine.stopping import Rule, Status
 from mixwell.estimators import diagnostics, notes
 from mixwell.estimators.fitted import generator

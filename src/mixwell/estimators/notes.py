@@ -6,7 +6,7 @@ import numpy as np
 
 from mixwell._types import Array
 from mixwell.data.dataset import Dataset
-from mixwell.engine.search import Pool
+from mixwell.engine.pool import Pool
 from mixwell.estimators.model import Model
 from mixwell.families.flaws import DESCRIPTIONS, Flaw
 

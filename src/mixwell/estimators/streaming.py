@@ -15,7 +15,7 @@ from mixwell.data.dataset import total_constant
 from mixwell.engine.batch import Statistics
 from mixwell.engine.fitting import sample_size
 from mixwell.engine.passes import Pass
-from mixwell.engine.search import flaws_of
+from mixwell.engine.pool import flaws_of
 from mixwell.engine.stepwise import Stepwise
 from mixwell.estimators import notes
 from mixwell.estimators.fitted import generator

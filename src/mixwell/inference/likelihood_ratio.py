@@ -8,7 +8,7 @@ import numpy as np
 
 from mixwell._types import Array
 from mixwell.engine.batch import Mixture
-from mixwell.engine.search import flaws_of
+from mixwell.engine.pool import flaws_of
 from mixwell.estimators.base import BaseMixture
 from mixwell.estimators.distribution import unstarted
 from mixwell.estimators.fitted import generator

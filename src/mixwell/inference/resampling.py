@@ -12,7 +12,7 @@ import numpy as np
 from mixwell._types import Array
 from mixwell.engine.batch import Batch, make_plan
 from mixwell.engine.loop import run
-from mixwell.engine.search import flaws_of
+from mixwell.engine.pool import flaws_of
 from mixwell.engine.stopping import Rule, Status
 from mixwell.estimators.base import BaseMixture
 from mixwell.estimators.distribution import Distribution

@@ -8,9 +8,11 @@ import numpy as np
 
 from mixwell._types import Array
 from mixwell.engine.batch import Mixture, make_plan
+from mixwell.engine.effort import Effort
 from mixwell.engine.loop import run
 from mixwell.engine.partitions import from_partitions
-from mixwell.engine.search import PRIOR, Effort, Pool, Search
+from mixwell.engine.pool import Pool
+from mixwell.engine.search import PRIOR, Search
 from mixwell.engine.stopping import Rule
 from mixwell.estimators.model import Model
 from mixwell.families.profile import Profile

@@ -10,7 +10,7 @@ import numpy as np
 from mixwell._types import Array
 from mixwell.data.dataset import Dataset
 from mixwell.engine.batch import Batch, Mixture
-from mixwell.engine.search import Pool, flaws_of
+from mixwell.engine.pool import Pool, flaws_of
 from mixwell.estimators import criteria
 from mixwell.estimators.base import BaseMixture
 from mixwell.estimators.notes import passed_over

@@ -7,10 +7,12 @@ import numpy as np
 
 from mixwell._types import Array
 from mixwell.engine.batch import ALL_ROWS, Batch, make_plan
+from mixwell.engine.effort import Effort
 from mixwell.engine.loop import run
 from mixwell.engine.moves import Neighbourhood
 from mixwell.engine.passes import Pass
-from mixwell.engine.search import Effort, Pool, Search, flaws_of
+from mixwell.engine.pool import Pool, flaws_of
+from mixwell.engine.search import Search
 from mixwell.engine.stopping import Rule, Status
 from mixwell.estimators.notes import passed_over
 from mixwell.estimators.separation import Separation
