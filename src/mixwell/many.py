@@ -14,7 +14,7 @@ from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning, FitFailedWarning
 
 from mixwell.data.dataset import Dataset
-from mixwell.engine.batch import Batch, Mixture, make_plan
+from mixwell.engine.batch import Mixture, make_plan
 from mixwell.engine.groups import Found, fit_groups
 from mixwell.engine.stopping import Status
 from mixwell.estimators.base import BaseMixture, stable_order
@@ -163,8 +163,7 @@ class _Fits:
         self.done[key] = fitted = _copy(self.template)
         mixture, batch = Mixture(fitted._family(data.encoding), fitted.noise), fit.batch
         if data.highest_label < 0:
-            order = stable_order(mixture, batch)
-            batch = Batch(batch.weights.take(order, 1), batch.params.take(order, 1), self.plan)
+            batch = batch.reordered(stable_order(mixture, batch))
         rest: list[Any] = [partial(_all_attributes, self.template, data, found)]
         model = Model(
             data.encoding, mixture, batch._replace(plan=self.plan), type(fitted).__name__, rest

@@ -53,6 +53,10 @@ class Rows:
             background=lines(self.background),
         )
 
+    def plain(self) -> "Rows":
+        """Without what a subclass knows of a whole block, which no part of it shares."""
+        return Rows(self.values, self.gaps, self.weights, self.labels, self.background)
+
     def on_host(self) -> "Rows":
         return self if is_on_host(self.values) else replace(self, values=to_host(self.values))
 

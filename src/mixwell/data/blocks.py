@@ -17,6 +17,7 @@ from mixwell.families.base import Family
 from mixwell.sources.base import Chunk
 
 LARGEST, SMALLEST = 1e140, 1e-140  # of a value, and of a column's range: squares must stay finite
+NO_ROWS = "X has no rows (0 samples), or the weights of all its rows are zero."
 _SPAN_CELLS = 1 << 17
 
 

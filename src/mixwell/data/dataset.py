@@ -10,7 +10,7 @@ import numpy as np
 from mixwell._types import Array
 from mixwell.compute.ranges import merge_ranges
 from mixwell.compute.rows import Rows, is_sparse
-from mixwell.data.blocks import SMALLEST, Block, Reader
+from mixwell.data.blocks import NO_ROWS, SMALLEST, Block, Reader
 from mixwell.data.encoding import Encoding
 from mixwell.data.sampling import draw_sample
 from mixwell.families.profile import Profile, profile_of
@@ -75,7 +75,7 @@ class Dataset:
         lengths, given, weights, labels, ranges = zip(*source.map(_tally), strict=True)
         n_given, total, merged = sum(given), sum(weights), merge_ranges(list(ranges))
         if not n_given:
-            raise ValueError("X has no rows (0 samples), or the weights of all its rows are zero.")
+            raise ValueError(NO_ROWS)
         _check_columns(merged, reader.encoding)
         if surveyed:
             source, total = source.convert(partial(_reweighted, n_given / total)), n_given

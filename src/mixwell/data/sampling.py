@@ -40,12 +40,8 @@ def _total_weight(block: Rows) -> float:
     return float(block.weights[0].sum()) if len(block.weights) else len(block)
 
 
-def _plain(block: Rows) -> Rows:
-    return Rows(block.values, block.gaps, block.weights, block.labels, block.background)
-
-
 def _whole(block: Rows) -> Rows:
-    return _plain(block).on_host()
+    return block.plain().on_host()
 
 
 def _marked(n_known: int, interval: float, block: Rows, marks: Array) -> Rows:
@@ -57,5 +53,5 @@ def _marked(n_known: int, interval: float, block: Rows, marks: Array) -> Rows:
         known = np.flatnonzero(block.labels[0] >= 0)
         names = block.labels[0, known]
         picks += [known[names == k][:n_known] for k in np.unique(names)]
-    rows = _plain(block).take(np.unique(np.concatenate(picks))).on_host()
+    rows = block.plain().take(np.unique(np.concatenate(picks))).on_host()
     return replace(rows, weights=np.maximum(rows.weights / interval, 1)) if weighted else rows

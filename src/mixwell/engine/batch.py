@@ -41,6 +41,10 @@ class Batch(NamedTuple):
             self.weights[one, :size].copy(), self.params[one, :size].copy(), self.plan[one].copy()
         )
 
+    def reordered(self, order: Array) -> "Batch":
+        """With every model's components in this order."""
+        return Batch(self.weights.take(order, 1), self.params.take(order, 1), self.plan)
+
     def padded(self, size: int) -> "Batch":
         slots = np.minimum(np.arange(size), self.weights.shape[1] - 1)
         weights = self.weights[:, slots] * (np.arange(size) == slots)

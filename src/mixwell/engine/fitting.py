@@ -50,18 +50,11 @@ class Fitting:
     notes: list[str] = field(default_factory=list)
     optima: Pool | None = None
 
-    def _search(self, effort: Effort, rows: Rows | None = None) -> Search:
-        return Search(
-            self.mixture,
-            self.sample if rows is None else rows,
-            make_plan(self.size),
-            self.rule,
-            effort,
-            self.rng,
-        )
+    def _search(self, rows: Rows, n_starts: int | None) -> Search:
+        effort = Effort.for_fit(self.mixture.family, rows, self.size, n_starts)
+        return Search(self.mixture, rows, make_plan(self.size), self.rule, effort, self.rng)
 
     def by_search(self, method: str, n_starts: int | None) -> Fit:
-        effort = Effort.for_fit(self.mixture.family, self.sample, self.size, n_starts)
         if self.size == 1:
             return self._from_partition(np.zeros(len(self.sample), np.int32))
         starts = None
@@ -74,7 +67,7 @@ class Fitting:
             starts = [(0, cloud.by_method(method, self.size, turn, state)) for turn in turns]
             if n_starts == 1:
                 return self._from_partition(cloud.with_known(starts[0][1], self.size))
-        self.optima = pool = self._search(effort).optima(starts)
+        self.optima = pool = self._search(self.sample, n_starts).optima(starts)
         if len(self.sample) < self.n_rows:
             self.optima = pool = self._on_more_rows(pool, n_starts)
         return self.from_found(pool.batch.single(0))
@@ -104,19 +97,17 @@ class Fitting:
         fit = self.from_start(found, check_ties=False)
         # All rows should add about half the number of parameters for each sample's worth of them.
         scale = fit.mass.sum() / self.sample.row_weights.sum()
-        if fit.history[-1] - fit.history[0] < 5 * (scale + 1) * (
-            self.mixture.n_parameters(self.size) + 10
-        ):
+        n_parameters = self.mixture.n_parameters(self.size)
+        if fit.history[-1] - fit.history[0] < 5 * (scale + 1) * (n_parameters + 10):
             return fit
         # Far rows that the sample lacked have pulled components away, so search again with them.
         step = Pass.of(self.mixture, found)
         worst = _worst_rows(step, join(list(self.source.map(partial(_worst_rows, step)))))
         rows = join([worst, replace(self.sample, weights=self.sample.row_weights[None] * scale)])
-        search = self._search(Effort.for_fit(family, rows, self.size, None), rows)
+        search = self._search(rows, None)
         pool = search.finish(search.improve(search.race(search.enter(search.default_starts()), 3)))
-        if likelihood(self.mixture, self.source, pool.batch.single(0)) < fit.history[
-            -1
-        ] - scale * self.mixture.n_parameters(self.size):
+        reached = likelihood(self.mixture, self.source, pool.batch.single(0))
+        if reached < fit.history[-1] - scale * n_parameters:
             return fit
         self.optima = pool._replace(log_likelihood=pool.log_likelihood / scale)
         return self.from_start(pool.batch.single(0), check_ties=False)
@@ -137,9 +128,7 @@ class Fitting:
         ):
             size = min(_GROWTH * size, most, max(self.n_rows // 3, 2 * size))
             sample = self.resample(size)
-            search = self._search(
-                Effort.for_fit(self.mixture.family, sample, self.size, n_starts), sample
-            )
+            search = self._search(sample, n_starts)
             # What fitted the noise of a small sample may lead nowhere, so plain starts run again.
             fresh = search.race(search.enter(search.default_starts()), 2, len(sample) // 4)
             pool = (fresh + search.race(pool.take(rivals), 2, rivals=fresh)).best(ALL_ROWS, 0.03)
@@ -187,6 +176,4 @@ def _worst_rows(step: Pass, rows: Rows) -> Rows:
     worst = rows.take(
         np.sort(np.argpartition(scores, min(_WORST_ROWS, len(rows)) - 1)[:_WORST_ROWS])
     )
-    return Rows(
-        worst.values, worst.gaps, worst.row_weights[None], worst.labels, worst.background
-    ).on_host()
+    return replace(worst.plain(), weights=worst.row_weights[None]).on_host()

@@ -128,4 +128,4 @@ class Repairs:
         centre = own.mean(axis=0)
         closeness = ((given.reshape(own.shape) - centre) * scale) @ ((own - centre) * scale).T
         order = linear_sum_assignment(np.nan_to_num(closeness), maximize=True)[1]
-        return Batch(batch.weights[:, order].copy(), batch.params[:, order].copy(), batch.plan)
+        return batch.reordered(order)

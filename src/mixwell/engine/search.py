@@ -144,6 +144,7 @@ class Search:
         failures[slice(None) if problems is None else problems] = 0
         failures[self.plan[:, SIZE] == 1] = effort.rounds
         pool = pool.best(ALL_ROWS, 0.03)
+        worthwhile = max(0.1, 1e-4 * len(self.rows) / len(np.unique(self.plan[:, GROUP])))
         for turn in range(effort.rounds if effort.moves else 0):
             before, starts = pool.take(pool.leaders()), []
             agreed = before.votes >= effort.agreement * np.bincount(pool.owner, pool.votes)
@@ -159,7 +160,6 @@ class Search:
                 ALL_ROWS, 0.03
             )
             after = pool.take(pool.leaders())
-            worthwhile = max(0.1, 1e-4 * len(self.rows) / len(self._groups))
             gained = (after.score > before.score + worthwhile) | (after.spurious < before.spurious)
             failures = np.where(gained, 0, failures + 1)
         return pool
@@ -172,10 +172,6 @@ class Search:
         # Otherwise, late gains only trade one chance clump for another.
         usual = np.where(turn < 2 + self.plan[:, SIZE] // 2, self.effort.patience, leaders.spurious)
         return np.where(sticky & (close >= _MANY_OPTIMA), self.effort.rugged_patience, usual)
-
-    @property
-    def _groups(self) -> Array:
-        return np.unique(self.plan[:, GROUP])
 
     def around(self, problem: int, batch: Batch) -> Neighbourhood:
         model = batch.single(problem)

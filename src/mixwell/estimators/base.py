@@ -231,11 +231,11 @@ class BaseMixture(ParametrisedMixture):
             seed,
             watcher,
         )
-        in_order = True
+        searched = False
         if found is not None:
             fitting.optima = optima
             fit = fitting.from_found(found)
-            in_order = data.highest_label >= 0 or not _interchangeable(mixture)
+            searched = True
         elif self._is_warm:
             before = getattr(self, "lower_bound_", -np.inf) * data.n_rows - data.constant
             fit = fitting.from_start(mixture.placeholder(make_plan(size)), before)
@@ -245,8 +245,9 @@ class BaseMixture(ParametrisedMixture):
             fit = fitting.from_locations()
         else:
             fit = fitting.by_search(self.init_params, self.n_init)
-            in_order = data.highest_label >= 0 or not _interchangeable(mixture)
-        self._adopt(data, mixture, fit, fitting.optima, fitting.notes, sort=not in_order)
+            searched = True
+        sort = searched and data.highest_label < 0 and _interchangeable(mixture)
+        self._adopt(data, mixture, fit, fitting.optima, fitting.notes, sort)
 
     # The result.
 
@@ -275,10 +276,7 @@ class BaseMixture(ParametrisedMixture):
             )
         flaws = flaws_of(mixture, fit.batch, fit.mass[None, : self.n_components])[0]
         order = stable_order(mixture, fit.batch) if sort else np.arange(self.n_components)
-        batch = Batch(
-            fit.batch.weights[:, order].copy(), fit.batch.params[:, order].copy(), fit.batch.plan
-        )
-        model = self._model_of(data, mixture, batch)
+        model = self._model_of(data, mixture, fit.batch.reordered(order))
         exact = not data.whole and sum(data.lengths) <= EXACT_SEPARATION
         measure = partial(Separation.of, model.step)
         separation = data.source.total(measure) if exact else measure(data.sample)

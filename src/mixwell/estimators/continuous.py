@@ -127,7 +127,7 @@ class ContinuousMixture(Distribution):
         precisions = layout.square(upper)
         derived: dict[str, Any] = {"precisions": precisions, "precisions_cholesky": upper}
         if model.mixture.noise:
-            derived["noise_weight"] = max(1 - float(model.batch.weights.sum()), 0.0)
+            derived["noise_weight"] = model.noise_weight
         return derived
 
     def _edited(self, parameters: dict[str, Any], changed: set[str]) -> dict[str, Any]:

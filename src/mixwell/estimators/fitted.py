@@ -12,6 +12,7 @@ from sklearn.exceptions import NotFittedError
 from mixwell._types import Array
 from mixwell.compute import threads
 from mixwell.compute.rows import beside, is_device_array, namespace
+from mixwell.data.blocks import NO_ROWS
 from mixwell.data.encoding import Encoding
 from mixwell.data.filling import filled
 from mixwell.estimators import criteria
@@ -125,7 +126,7 @@ class FittedMixture(DensityMixin, BaseEstimator):
         with self._threads(X):
             total, weight, size = source.total(self._model.score_totals).tolist()
         if not weight:
-            raise ValueError("X has no rows (0 samples), or the weights of all its rows are zero.")
+            raise ValueError(NO_ROWS)
         return total * (size / weight), size
 
     def score(

@@ -44,6 +44,10 @@ class Model:
     def size(self) -> int:
         return int(self.batch.weights.shape[1])
 
+    @property
+    def noise_weight(self) -> float:
+        return max(1 - float(self.batch.weights.sum()), 0.0)
+
     @cached_property
     def step(self) -> Pass:
         return Pass.of(self.mixture, self.batch)

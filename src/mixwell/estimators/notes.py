@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 
 from mixwell._types import Array
+from mixwell.compute.rows import is_sparse
 from mixwell.data.dataset import Dataset
 from mixwell.engine.pool import Pool
 from mixwell.estimators.model import Model
@@ -43,7 +44,7 @@ def flaw_notes(flaws: Array, model: Model) -> list[str]:
 def data_notes(data: Dataset) -> list[str]:
     encoding, notes = data.encoding, list(data.notes)
     constant = [encoding.order[j] for j in np.flatnonzero(data.ranges[0] == data.ranges[1])]
-    if constant and not hasattr(data.sample.values, "indptr"):
+    if constant and not is_sparse(data.sample.values):
         subject = "Each of the columns" if constant[1:] else "Column"
         notes.append(
             f"{subject} {listed([encoding.labels[j] for j in constant])} is constant, so it says "

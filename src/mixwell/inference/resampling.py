@@ -101,7 +101,7 @@ def bootstrap(
         batch, notes = _resampled_fits(start, n_resamples, rng, report)
         estimates, samples = model._export(fitted), _exported(model, fitted, batch)
         if fitted.mixture.noise:
-            estimates["noise_weight"] = max(1 - float(fitted.batch.weights.sum()), 0.0)
+            estimates["noise_weight"] = fitted.noise_weight
             samples["noise_weight"] = np.maximum(1 - batch.weights.sum(axis=1), 0)
         if isinstance(model, Distribution) and fitted.encoding.n_columns == 1:
             estimates["cut_points"], samples["cut_points"] = matched_cuts(fitted, batch)

@@ -8,7 +8,7 @@ import numpy as np
 
 from mixwell._types import Array
 from mixwell.compute.rows import Rows, is_sparse, join
-from mixwell.data.blocks import row_weights
+from mixwell.data.blocks import NO_ROWS, row_weights
 from mixwell.estimators.model import Model
 from mixwell.presentation.view import View
 from mixwell.sources.base import Chunk
@@ -39,7 +39,7 @@ class Points:
         for part in source.map(partial(_of_chunk, view.model, most)):
             kept = part if kept is None else kept._joined(part).fewer(most)
         if kept is None or not kept.n_rows:
-            raise ValueError("X has no rows (0 samples), or the weights of all its rows are zero.")
+            raise ValueError(NO_ROWS)
         return kept
 
     def __len__(self) -> int:

@@ -99,20 +99,18 @@ def _is_freer(candidate: Candidate, leader: Candidate) -> bool:
     return candidate.mixture.n_parameters(leader.size) > leader.n_parameters
 
 
+def _scale_of(candidate: Candidate) -> tuple[object, ...]:
+    """Equal for candidates that can score the same cells, as Gaussian and Student-t can."""
+    encoding, mixture = candidate.data.encoding, candidate.mixture
+    return encoding.transforms, encoding.used, mixture.noise, mixture.family.n_continuous
+
+
 def _overrule_recording(sound: list[Candidate], criterion: str, rng: np.random.Generator) -> None:
     """Rank again without what grids and weights add, and mark the candidates that fall behind."""
     leader = sound[0]
-    # Cells of different transforms don't compare, but those of different families do.
-    alike = [c for c in sound if c.data.encoding.transforms == leader.data.encoding.transforms]
-    alike = [c for c in alike if c.data.encoding.used == leader.data.encoding.used]
-    alike = [c for c in alike if c.mixture.noise == leader.mixture.noise]
-    alike = [
-        c for c in alike if c.mixture.family.n_continuous == leader.mixture.family.n_continuous
-    ]
-    cells, effect = (
-        _cells(leader.data, leader.mixture.family.n_continuous, rng),
-        _design_effect(leader.data),
-    )
+    alike = [candidate for candidate in sound if _scale_of(candidate) == _scale_of(leader)]
+    cells = _cells(leader.data, leader.mixture.family.n_continuous, rng)
+    effect = _design_effect(leader.data)
     if cells is None and effect < 1.001:
         return
 
