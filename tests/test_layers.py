@@ -8,7 +8,7 @@ from reference import ROOT
 PACKAGE = ROOT / "src/mixwell"
 # A part may import only from the layers below its own.
 LAYERS = [
-    {"_types", "progress"},
+    {"_types", "progress", "messages"},
     {"compute", "files"},
     {"families", "sources"},
     {"data", "engine"},
