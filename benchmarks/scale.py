@@ -125,7 +125,7 @@ def dask_rows():
         yield "the same on two single-threaded workers (s)", workers
         yield "the workers' share of the threads' speed", threads / workers
         yield "one row on one worker (ns)", 2 * workers / len(array) * 1e9
-        step, few = model._model.step, Block(centres)
+        step, few = model.to_result().model.step, Block(centres)
         tiny = Held(client, client.scatter([few] * 1000, hash=False))
         yield (
             "one task, from 1,000 tiny blocks (ms)",

@@ -1,3 +1,5 @@
+from mixwell import BaseMixture
+from mixwell.families.poisson import Poisson
 import json
 from pathlib import Path
 
@@ -100,8 +102,11 @@ def test_parameters_set_by_hand_are_saved(tmp_path):
 
 
 def test_a_family_that_a_user_added_loads_once_it_is_defined(tmp_path):
-    class Visits(PoissonMixture.__base__):
-        parameter_names, _family = ("rates",), PoissonMixture._family
+    class Visits(BaseMixture):
+        parameter_names = ("rates",)
+
+        def _family(self, encoding):
+            return Poisson(encoding.n_columns, self._fixed)
 
     Visits.from_parameters([1], [3]).save(tmp_path / "m")
     assert type(load(tmp_path / "m")) is Visits

@@ -66,15 +66,15 @@ def test_one_more_row_hardly_moves_a_fit(case):
     estimator, X, _ = table(case, 3000)
     if "reg_covar" in estimator.get_params():
         estimator.set_params(reg_covar=0.1)
-    before = estimator.fit(X)._model.batch.params
-    after = estimator.partial_fit(X[:1], sample_weight=[1e-6])._model.batch.params
+    before = estimator.fit(X).to_result().model.batch.params
+    after = estimator.partial_fit(X[:1], sample_weight=[1e-6]).to_result().model.batch.params
     assert_allclose(after, before, rtol=1e-5, atol=1e-7)
 
 
 @pytest.mark.parametrize("case", ["gaussian", "student", "poisson"])
 def test_drawn_rows_give_the_sums_that_a_family_expects(case):
     estimator, X, _ = table(case)
-    family, params = estimator.fit(X)._model.family, estimator._model.batch.params
+    family, params = estimator.fit(X).to_result().model.family, estimator.to_result().model.batch.params
     assert_allclose(Family.expected_sums(family, params), family.expected_sums(params), atol=0.12)
 
 

@@ -53,7 +53,7 @@ class Elliptical(NamedTuple):
 
 
 def elliptical_part(
-    matrix: Matrix, n_columns: int, diagonal: bool, terms: Array, discounts: Array = _NO_OUTPUT
+    matrix: Matrix, n_columns: int, diagonal: bool, terms: Array, slot: int
 ) -> Elliptical:
     n_models, size, n_terms = terms.shape
     return Elliptical(
@@ -62,18 +62,18 @@ def elliptical_part(
         diagonal,
         terms,
         np.zeros((n_models, size, n_terms - MEAN + FIRST)),
-        *_tiles(threading.get_ident(), n_columns, size),
-        discounts,
+        *_tiles(threading.get_ident(), n_columns, size, slot),
+        _NO_OUTPUT,
     )
 
 
 @functools.lru_cache(64)
-def _tiles(thread: int, n_columns: int, size: int) -> tuple[Array, Array, Array, Array]:
+def _tiles(thread: int, n_columns: int, size: int, slot: int) -> tuple[Array, Array, Array, Array]:
     """Looking each one up would take a tenth of a small fit's iteration."""
     return (
-        scratch("elliptical", n_columns),
+        scratch(f"elliptical {slot}", n_columns),
         scratch("centred", n_columns + 5),
-        scratch("student", 2 * size + 1),
+        scratch(f"student {slot}", 2 * size + 1),
         scratch("kept", 0, np.int64),
     )
 

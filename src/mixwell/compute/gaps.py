@@ -48,19 +48,17 @@ class Gapped(NamedTuple):
         return self.complete.sums
 
 
-def gapped_part(
-    complete: Elliptical, precisions: Array, by_observed: Array, imputed: Array = _NO_OUTPUT
-) -> Gapped:
+def gapped_part(complete: Elliptical, precisions: Array, by_observed: Array, slot: int) -> Gapped:
     n_columns = complete.n_columns
     return Gapped(
         complete,
         precisions,
         by_observed,
         np.empty((TILE + 1, _COLUMNS + n_columns), np.int64),
-        scratch("gaps", _GRADIENTS + n_columns),
+        scratch(f"gaps {slot}", _GRADIENTS + n_columns),
         np.empty((2, n_columns)),
         np.empty((n_columns, 1 if complete.diagonal else n_columns)),
-        imputed,
+        _NO_OUTPUT,
     )
 
 

@@ -19,12 +19,7 @@ OPTIONS: Any = {
 _INTERNAL = OPTIONS | {"no_cpython_wrapper": True}
 
 # Numba's cache watches only a kernel's own file, not those of the code and constants that it uses.
-_PACKAGE = Path(__file__).parent.parent
-_FILES = (
-    path
-    for part in ("compute", "engine", "families")
-    for path in sorted((_PACKAGE / part).glob("*.py"))
-)
+_FILES = sorted(Path(__file__).parent.parent.rglob("*.py"))
 _SOURCES = zlib.crc32(
     b"".join(
         text for text in map(Path.read_bytes, _FILES) if b"compute.jit" in text or b"numba" in text

@@ -36,11 +36,11 @@ class Dense(NamedTuple):
         return self.sums
 
 
-def dense_part(matrix: Matrix, n_columns: int, gaps: bool, terms: Array) -> Dense:
+def dense_part(matrix: Matrix, n_columns: int, gaps: bool, terms: Array, slot: int) -> Dense:
     n_models, size, n_terms = terms.shape
     n_features = 2 * n_columns if gaps else n_columns
     sums = np.zeros((n_models, size, n_terms - 1))
-    return Dense(matrix, n_columns, n_features, terms, sums, scratch("dense", n_features))
+    return Dense(matrix, n_columns, n_features, terms, sums, scratch(f"dense {slot}", n_features))
 
 
 @implements(read_tile, Dense)

@@ -37,7 +37,7 @@ def implements(step: Any, part_class: type) -> Callable[[Any], Any]:
     return register
 
 
-class Product(NamedTuple):
+class Pair(NamedTuple):
     """Two parts over different columns, independent within a component."""
 
     first: Any
@@ -47,21 +47,19 @@ class Product(NamedTuple):
         return np.concatenate([self.first.collect(), self.second.collect()], axis=2)
 
 
-@implements(read_tile, Product)
-def _read_both(part: Product, start: int, count: int) -> None:
+@implements(read_tile, Pair)
+def _read_both(part: Pair, start: int, count: int) -> None:
     read_tile(part.first, start, count)
     read_tile(part.second, start, count)
 
 
-@implements(add_log_density, Product)
-def _add_both_densities(part: Product, model: int, size: int, count: int, density: Array) -> None:
+@implements(add_log_density, Pair)
+def _add_both_densities(part: Pair, model: int, size: int, count: int, density: Array) -> None:
     add_log_density(part.first, model, size, count, density)
     add_log_density(part.second, model, size, count, density)
 
 
-@implements(add_sums, Product)
-def _add_both_sums(
-    part: Product, model: int, size: int, start: int, count: int, resp: Array
-) -> None:
+@implements(add_sums, Pair)
+def _add_both_sums(part: Pair, model: int, size: int, start: int, count: int, resp: Array) -> None:
     add_sums(part.first, model, size, start, count, resp)
     add_sums(part.second, model, size, start, count, resp)

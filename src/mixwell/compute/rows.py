@@ -18,7 +18,7 @@ class Rows:
 
     `weights` and `labels` have one line for each variant that a batch's models may use, and
     `background` is each row's log-density under the noise component. These three are NumPy arrays,
-    empty where they don't apply.
+    empty where they don't apply. `side` has the (rows, values) of each side input.
     """
 
     values: Any
@@ -26,6 +26,7 @@ class Rows:
     weights: Array = field(default_factory=lambda: NO_WEIGHTS)
     labels: Array = field(default_factory=lambda: NO_LABELS)
     background: Array = field(default_factory=lambda: NO_NOISE)
+    side: dict[str, Array] = field(default_factory=dict)
 
     def __len__(self) -> int:
         return int(self.values.shape[0])
@@ -34,7 +35,7 @@ class Rows:
         """What a cluster's scheduler weighs when it places or spills a block."""
         values = self.values
         stored = (values.data, values.indices) if is_sparse(values) else (values,)
-        arrays = (*stored, self.weights, self.labels, self.background)
+        arrays = (*stored, self.weights, self.labels, self.background, *self.side.values())
         return sum(getattr(array, "nbytes", 0) for array in arrays)
 
     @property
@@ -51,11 +52,12 @@ class Rows:
             weights=lines(self.weights),
             labels=lines(self.labels),
             background=lines(self.background),
+            side={name: own[index] for name, own in self.side.items()},
         )
 
     def plain(self) -> "Rows":
         """Without what a subclass knows of a whole block, which no part of it shares."""
-        return Rows(self.values, self.gaps, self.weights, self.labels, self.background)
+        return Rows(self.values, self.gaps, self.weights, self.labels, self.background, self.side)
 
     def on_host(self) -> "Rows":
         return self if is_on_host(self.values) else replace(self, values=to_host(self.values))
@@ -115,4 +117,5 @@ def join(blocks: list[Rows]) -> Rows:
         np.concatenate([block.weights for block in blocks], axis=1),
         np.concatenate([block.labels for block in blocks], axis=1),
         np.concatenate([block.background for block in blocks]),
+        {name: np.concatenate([block.side[name] for block in blocks]) for name in blocks[0].side},
     )

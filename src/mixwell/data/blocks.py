@@ -14,10 +14,15 @@ from mixwell.compute.threads import in_order
 from mixwell.data.encoding import Encoding
 from mixwell.data.tables import CellError, as_table
 from mixwell.families.base import Family
+from mixwell.messages import Message, Setting
+from mixwell.mixing.base import Mixing
 from mixwell.sources.base import Chunk
 
 LARGEST, SMALLEST = 1e140, 1e-140  # of a value, and of a column's range: squares must stay finite
-NO_ROWS = "X has no rows (0 samples), or the weights of all its rows are zero."
+NO_ROWS = Message(
+    Setting("X"), " has no rows (0 samples), or the weights of all its rows are zero."
+)
+ROW_INPUTS = ("sample_weight", "survey_weight", "labels")  # which every model takes
 _SPAN_CELLS = 1 << 17
 
 
@@ -36,6 +41,7 @@ class Reader:
 
     encoding: Encoding
     family: Family
+    mixing: Mixing
     owner: str
 
     def encoded(self, chunk: Chunk) -> tuple[Any, Array]:
@@ -75,37 +81,32 @@ class Reader:
             column = self.encoding.labels[self.encoding.order[place]]
             raise CellError(chunk.first_row + int(row), column, f"found {value:g}, but {need}.")
 
+    def rows(self, chunk: Chunk) -> tuple[Rows, Array]:
+        """Encoded rows with their side inputs, in their own order, and their ranges."""
+        values, ranges = self.encoded(chunk)
+        names = (*self.family.side_inputs, *self.mixing.side_inputs)
+        side = {name: _side_input(chunk, name, values.shape[0]) for name in names}
+        return Rows(values, bool(ranges[2].any()), side=side), ranges
+
     def block(self, chunk: Chunk) -> Block:
         """Without the rows of weight 0, and in the order that the family reads fastest."""
-        values, ranges = self.encoded(chunk)
-        n_rows = values.shape[0]
-        lines = [
-            checked_labels(given, name, n_rows, chunk.first_row)
-            for name, given in (("labels", chunk.labels), ("init_params", chunk.partition))
-            if given is not None
-        ]
-        weights = row_weights(chunk, n_rows)
-        rows = Rows(values, bool(ranges[2].any()), weights, np.array(lines) if lines else NO_LABELS)
+        rows, ranges = self.rows(chunk)
+        told = [name for name in ("labels", "init_params") if name in chunk.per_row]
+        lines = np.array([checked_labels(chunk, name, len(rows)) for name in told])
+        weights = row_weights(chunk, len(rows))
+        rows = replace(rows, weights=weights, labels=lines if told else NO_LABELS)
         if len(weights) and not weights.all():
             rows = rows.take(np.flatnonzero(weights[0]))
             ranges = column_ranges(rows.values)
         n_given = len(rows)
-        if self.family.discrete and not lines and chunk.survey_weight is None:
+        if self.family.discrete and not (told or rows.side or "survey_weight" in chunk.per_row):
             rows = merged_rows(rows, ranges)
         order = gap_order(rows, self.family)
         rows = rows if order is None else rows.take(order)
-        labels = rows.labels[:1] if chunk.labels is not None else NO_LABELS
-        partition = rows.labels[-1:] if chunk.partition is not None else NO_LABELS
-        return Block(
-            rows.values,
-            rows.gaps,
-            rows.weights,
-            labels,
-            rows.background,
-            ranges,
-            n_given,
-            partition,
-        )
+        labels = rows.labels[:1] if "labels" in told else NO_LABELS
+        partition = rows.labels[-1:] if "init_params" in told else NO_LABELS
+        whole: dict[str, Any] = {"labels": labels, "ranges": ranges, "n_given": n_given, "partition": partition}
+        return Block(**{**vars(rows), **whole})
 
     def row_constant(self, encoded: Any) -> Array | None:
         """All of each row's log-density that the engine leaves out, or None if that is nothing."""
@@ -118,12 +119,13 @@ class Reader:
         return None if both(encoded[:0, :]) is None else by_row(both, encoded)
 
     def family_rows(self, rows: Rows) -> Any:
-        """Encoded rows with the family's columns alone, and with the noise's density."""
+        """Encoded rows as the pass reads them: the family's columns, and what the mixing adds."""
         if self.encoding.redundancy:
             rows = replace(rows, values=self.encoding.reduce(rows.values))
-        if self.encoding.box is not None:
-            rows = replace(rows, background=self.encoding.noise_density(rows.values, rows.gaps))
-        return rows
+        if names := self.family.side_inputs:
+            columns = [to_host(rows.values), *(rows.side[name] for name in names)]
+            rows = replace(rows, values=np.hstack(columns))
+        return self.mixing.arranged(rows)
 
 
 def by_row(function: Callable[[Any], Any], values: Any) -> Array:
@@ -161,40 +163,51 @@ def merged_rows(rows: Rows, ranges: Array) -> Rows:
     return Rows(rows.values[first], rows.gaps, weights)
 
 
-def _per_row(given: Any, name: str, n_rows: int) -> Array:
+def _per_row(chunk: Chunk, name: str, n_rows: int) -> Array:
+    given = chunk.per_row[name]
     try:
         values = np.asarray(to_host(given) if hasattr(given, "__dlpack__") else given, np.float64)
     except (TypeError, ValueError) as error:
-        raise ValueError(f"{name} must be numbers: {error}.") from None
-    if values.shape != (n_rows,):
-        raise ValueError(
-            f"{name} needs one value for each of the {n_rows} rows; its shape is {values.shape}."
-        )
-    return values
+        raise ValueError(Message(Setting(name), f" must be numbers: {error}.")) from None
+    if values.shape not in ((), (n_rows,), (n_rows, 1)):
+        need = f" needs one value for each of the {n_rows} rows; its shape is {values.shape}."
+        raise ValueError(Message(Setting(name), need))
+    return values.reshape(n_rows) if values.ndim else np.full(n_rows, values)
 
 
-def _require(valid: Array, values: Array, name: str, first_row: int, need: str) -> None:
+def _require(valid: Array, values: Array, name: str, chunk: Chunk, need: str) -> None:
     if not valid.all():
         row = int(valid.argmin())
-        raise CellError(first_row + row, name, f"found {values[row]:g}, but {need}.")
+        raise CellError(chunk.first_row + row, name, f"found {values[row]:g}, but {need}.")
+
+
+def _side_input(chunk: Chunk, name: str, n_rows: int) -> Array:
+    if name not in chunk.per_row:
+        problem = "This model requires ", Setting(name), " to be passed, with a value for each row."
+        raise ValueError(Message(*problem))
+    values = _per_row(chunk, name, n_rows)
+    _require(np.abs(values) <= LARGEST, values, name, chunk, "it takes no NaN or infinity")
+    return values[:, None]
 
 
 def row_weights(chunk: Chunk, n_rows: int) -> Array:
     """One line of checked weights, or none."""
-    if chunk.sample_weight is not None and chunk.survey_weight is not None:
-        raise ValueError("Give sample_weight (frequencies) or survey_weight (relative), not both.")
-    name = "sample_weight" if chunk.survey_weight is None else "survey_weight"
-    given = getattr(chunk, name)
-    if given is None:
+    names = [name for name in ("sample_weight", "survey_weight") if name in chunk.per_row]
+    if not names:
         return NO_WEIGHTS
-    weights = _per_row(np.full(n_rows, given) if np.isscalar(given) else given, name, n_rows)
+    if names[1:]:
+        first, second = map(Setting, names)
+        raise ValueError(
+            Message("Give ", first, " (frequencies) or ", second, " (relative), not both.")
+        )
+    weights = _per_row(chunk, names[0], n_rows)
     valid = (weights >= 0) & (weights < math.inf)
-    _require(valid, weights, name, chunk.first_row, "a weight must be finite and not negative")
+    _require(valid, weights, names[0], chunk, "a weight must be finite and not negative")
     return np.require(weights, requirements=["C", "W"])[None]
 
 
-def checked_labels(given: Any, name: str, n_rows: int, first_row: int) -> Array:
-    labels = np.nan_to_num(_per_row(given, name, n_rows), nan=-1)
+def checked_labels(chunk: Chunk, name: str, n_rows: int) -> Array:
+    labels = np.nan_to_num(_per_row(chunk, name, n_rows), nan=-1)
     valid = (labels >= -1) & (labels < 2**31) & (labels == np.floor(labels))
-    _require(valid, labels, name, first_row, "a label is a component's number, or -1 if unknown")
+    _require(valid, labels, name, chunk, "a label is a component's number, or -1 if unknown")
     return labels.astype(np.int32)

@@ -60,10 +60,10 @@ class Dataset:
         profile = profile_of(self.sample)
         if not self.whole and not is_sparse(self.sample.values):
             # A column that only the sample finds constant has a scale all the same.
-            widths = (self.ranges[1] - self.ranges[0])[
-                self.encoding.redundancy.kept if self.encoding.redundancy else slice(None)
-            ]
-            profile = replace(profile, spread=np.where(profile.spread > 0, profile.spread, widths))
+            kept = self.encoding.redundancy.kept if self.encoding.redundancy else slice(None)
+            widths = (self.ranges[1] - self.ranges[0])[kept]
+            spread = profile.spread[:, : len(widths)]
+            spread[:] = np.where(spread > 0, spread, widths)
         return profile
 
     @staticmethod
@@ -97,7 +97,7 @@ class Dataset:
         """With the columns and the noise that the reader's encoding settles on."""
         source, encoding = self.source, reader.encoding
         constant = source.total(partial(total_constant, reader))
-        if encoding.redundancy or encoding.box is not None:
+        if encoding.redundancy or self.sample.side or reader.mixing.extra_slots:
             source = source.convert(reader.family_rows)
         sample = reader.family_rows(self.sample)
         return replace(self, encoding=encoding, source=source, sample=sample, constant=constant)

@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mixwell._types import Array
-from mixwell.compute.rows import beside, is_on_host, is_sparse, namespace, to_host
+from mixwell.compute.rows import beside, is_sparse, to_host
 from mixwell.data import tables
 from mixwell.data.redundancy import Redundancy
 from mixwell.data.tables import CellError
@@ -19,7 +19,7 @@ class Encoding:
     """Columns are counted as in the user's table, which has `n_columns`, and maybe `names`.
 
     `groups` gives the columns of each family of a mixed table; the family sees them in that order.
-    `box` holds the lowest and highest values, in the family's columns, between which noise falls.
+    `facts` are what the family and the mixing took from the data before the fit.
     """
 
     n_columns: int
@@ -28,14 +28,24 @@ class Encoding:
     transforms: dict[int, Transform] = field(default_factory=dict)
     groups: dict[str, list[int]] = field(default_factory=dict)
     redundancy: Redundancy | None = None
-    box: Array | None = None
+    facts: dict[str, Any] = field(default_factory=dict)
     single: bool = False  # whether the table was float32, which the attributes then are too
-    n_trials: int = 1  # the usual total of a row of counts
 
     @cached_property
     def labels(self) -> list[str]:
         """The columns as messages name them."""
         return list(map(repr, self.names or range(self.n_columns)))
+
+    @property
+    def keys(self) -> Any:
+        """The columns as settings name them."""
+        return self.names or range(self.n_columns)
+
+    @property
+    def families(self) -> dict[Any, str]:
+        """Each column's family, in a mixed table."""
+        kinds = {j: kind for kind, places in self.groups.items() for j in places}
+        return {self.keys[j]: kinds[j] for j in sorted(kinds)}
 
     @cached_property
     def order(self) -> list[int]:
@@ -144,18 +154,6 @@ class Encoding:
     def reduce(self, encoded: Any) -> Any:
         """The family's columns of encoded rows."""
         return tables.take_columns(encoded, self.used) if self.redundancy else encoded
-
-    def noise_density(self, values: Any, gaps: bool) -> Array:
-        """The log-density of the uniform noise, over each row's observed columns."""
-        assert self.box is not None
-        widths = self.box[1] - self.box[0]
-        log_widths = np.log(np.where(widths > 0, widths, 1))
-        if not gaps:
-            return np.full(values.shape[0], -log_widths.sum())
-        missing = (
-            np.isnan(values) if is_on_host(values) else to_host(namespace(values).isnan(values))
-        )
-        return -(~missing @ log_widths)
 
     def decode(self, values: Array) -> Array:
         """Rows of the family's columns, in the user's columns, units and levels."""

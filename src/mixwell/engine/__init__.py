@@ -1,1 +1,1 @@
-"""The one EM loop, with its stopping rule, acceleration and search. It names no family."""
+"""The one EM loop, with its stopping rule and acceleration. It names no family."""

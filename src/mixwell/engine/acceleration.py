@@ -54,20 +54,19 @@ class Accelerator:
             progress, live, objective, plain.reshape(flat), bold.reshape(flat), self.scales,
             self.positive, self.vectors, self.state, *self.work, self.lower, out.reshape(flat),
         )  # fmt: skip
+        mixing = self.mixture.mixing
         for last_try in (False, False, True):
             shares, estimates = out[..., 0].copy(), out[..., 1:].copy()
             valid = family.admits(estimates, batch.plan)
-            if self.mixture.noise:
-                rest = 1 - self.vectors[live, _PLAIN].reshape(out.shape)[..., 0].sum(axis=1)
-                valid &= 1 - shares.sum(axis=1) >= rest / 10 - 1e-15
+            if mixing.extra_slots:  # whose share is none of the extrapolated ones
+                fallback = self.vectors[live, _PLAIN].reshape(out.shape)[..., 0]
+                valid &= mixing.admits(shares, fallback)
             if valid.all():
                 break
             self._retreat(out.reshape(flat), live, ~valid, 0.0 if last_try else 0.3)
         else:
             shares, estimates = out[..., 0].copy(), out[..., 1:].copy()
-        if not self.mixture.noise:
-            shares /= shares.sum(axis=1, keepdims=True)
-        return shares, estimates
+        return mixing.normalised(shares), estimates
 
     def _retreat(self, out: Array, live: Array, which: Array, share: float) -> None:
         models = live[which]

@@ -8,10 +8,9 @@ import numpy as np
 from mixwell._types import Array
 from mixwell.compute.sweep import GROUP, LABELS, MASS, SIZE, START, STOP, TOTAL_WEIGHT, WEIGHTS
 from mixwell.families.base import Family
+from mixwell.mixing.base import LEAST_WEIGHT, Mixing
 
 ALL_ROWS = 1 << 62
-_LEAST_WEIGHT = 1e-300
-_LEAST_NOISE = 1e-15  # the noise's weight is what the others leave, so it has no finer digits
 
 
 def make_plan(
@@ -75,7 +74,7 @@ class Statistics:
 
     @property
     def mass(self) -> Array:
-        return np.maximum(self.totals[:, MASS:], _LEAST_WEIGHT)
+        return np.maximum(self.totals[:, MASS:], LEAST_WEIGHT)
 
     @property
     def total_weight(self) -> Array:
@@ -87,37 +86,22 @@ class Mixture:
     """What is being fitted. `given` holds the fields, and "weights", that the user started."""
 
     family: Family
-    noise: bool = False
+    mixing: Mixing
     given: dict[str, Array] = field(default_factory=dict)
 
-    def log_weights(self, weights: Array) -> Array:
-        if self.noise:
-            weights = np.column_stack([weights, np.maximum(1 - weights.sum(axis=1), _LEAST_NOISE)])
-        return np.log(np.maximum(weights, _LEAST_WEIGHT))
-
-    @property
-    def _noise_is_free(self) -> bool:
-        """Fixed weights that leave nothing for the noise fix only their ratios."""
-        held = (
-            "weights" in self.family.fixed
-            and self.given.get("weights", np.ones(1)).sum() < 1 - 1e-6
-        )
-        return self.noise and not held
-
     def n_parameters(self, size: int) -> int:
-        weights = 0 if "weights" in self.family.fixed else size - 1
-        # As in mclust, the noise's volume counts as estimated.
-        return self.family.n_parameters(size) + weights + self.noise + self._noise_is_free
+        return self.family.n_parameters(size) + self.mixing.n_parameters(size)
+
+    def penalty(self, batch: Batch, terms: Array) -> Array | float:
+        """What the model's own priors add to the log-likelihood in the objective."""
+        own = self.mixing.penalty(batch.weights, batch.plan[:, SIZE])
+        return own + self.family.penalty(terms, batch.plan)
 
     def constrain(
         self, shares: Array, estimates: Array, mass: Array, previous: Batch, prior: float = 0.0
     ) -> Batch:
         """The next models, from each component's share of the rows and its own estimates."""
-        weights = shares
-        if "weights" in self.family.fixed:
-            weights = previous.weights
-            if self._noise_is_free:
-                weights = weights * (shares.sum(axis=1) / weights.sum(axis=1))[:, None]
+        weights = self.mixing.update(shares, mass, previous.weights, previous.plan[:, SIZE])
         params = self.family.constrain(estimates, mass, previous.params, previous.plan, prior)
         return Batch(weights, params, previous.plan)
 
@@ -131,15 +115,13 @@ class Mixture:
         size = int(plan[:, SIZE].max())
         params = np.repeat(self.family.initial()[plan[:, GROUP], None], size, axis=1)
         weights = (np.arange(size) < plan[:, SIZE, None]) / plan[:, SIZE, None]
-        return self.with_given(Batch(weights * (0.9 if self.noise else 1.0), params, plan))
+        return self.with_given(Batch(self.mixing.start(weights), params, plan))
 
     def with_given(self, batch: Batch) -> Batch:
         """Overwrite, in place, the values that the user gave."""
         for name, values in self.given.items():
             if name != "weights":
                 batch.params[..., self.family.slices[name]] = values.reshape(len(values), -1)
-            elif self.noise and values.sum() > 1 - 1e-6:
-                batch.weights[:] = values * 0.9
             else:
-                batch.weights[:] = values
+                batch.weights[:] = self.mixing.start(values, given=True)
         return batch

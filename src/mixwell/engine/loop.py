@@ -100,9 +100,10 @@ def run(
     while True:
         step = Pass.of(mixture, batch)
         stats = source.total(step.accumulate)
-        likelihood = objective = stats.totals[:, LOG_LIKELIHOOD].copy()
+        likelihood = stats.totals[:, LOG_LIKELIHOOD]
+        objective = likelihood + mixture.penalty(batch, step.terms)
         if rule.prior:
-            objective = likelihood + mixture.family.log_prior(step.terms, batch.plan, rule.prior)
+            objective += mixture.family.log_prior(step.terms, batch.plan, rule.prior)
         if accelerator:
             shares, estimates = accelerator.step(progress, live, objective, stats, batch)
         if guarded:

@@ -1,1 +1,1 @@
-"""The estimators: scikit-learn's conventions around the engine."""
+"""The Python front end: scikit-learn's conventions around specs and results."""

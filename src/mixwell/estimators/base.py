@@ -1,76 +1,192 @@
-"""Fitting, for every family: read the data, call the engine, and set the attributes."""
+"""The one estimator: it turns its settings into a `Spec`, and a `Result` into its attributes."""
 
-import contextlib
+import functools
+import inspect
 import warnings
-from collections.abc import Callable, Iterator
-from dataclasses import replace
-from functools import partial
-from numbers import Integral
-from typing import Any, Self
+from collections.abc import Callable
+from dataclasses import KW_ONLY, dataclass, replace
+from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 import numpy as np
-from sklearn.exceptions import ConvergenceWarning
+from sklearn.base import BaseEstimator, DensityMixin
+from sklearn.exceptions import ConvergenceWarning, NotFittedError
 
 from mixwell._types import Array
-from mixwell.compute import threads
-from mixwell.data import tables
-from mixwell.data.blocks import Reader
-from mixwell.data.dataset import Dataset
+from mixwell.compute.rows import is_device_array, namespace
 from mixwell.data.encoding import Encoding
-from mixwell.data.sampling import draw_sample
-from mixwell.engine.batch import Batch, Mixture, make_plan
-from mixwell.engine.fitting import Fitting, sample_size
-from mixwell.engine.loop import Fit
-from mixwell.engine.partitions import from_labels
-from mixwell.engine.pool import Pool, flaws_of
-from mixwell.engine.stopping import Rule, Status
-from mixwell.estimators import diagnostics, notes
-from mixwell.estimators.fitted import generator
-from mixwell.estimators.model import Model
-from mixwell.estimators.parameters import ParametrisedMixture
-from mixwell.estimators.separation import Separation
-from mixwell.estimators.settings import check_common_settings
-from mixwell.estimators.watching import Watcher
-from mixwell.sources.base import Source
+from mixwell.estimators.attributes import Published, edited, is_attribute
+from mixwell.families.base import Family
+from mixwell.families.registry import FAMILIES
+from mixwell.model import criteria, fitting, streaming
+from mixwell.model.parameters import build, described, description_names
+from mixwell.model.result import Result
+from mixwell.model.settings import generator
+from mixwell.model.spec import Spec
 
-EXACT_SEPARATION = 50_000  # rows; beyond, the summary's measures of overlap come from the sample
+ESTIMATORS: dict[str, type["BaseMixture"]] = {}  # by the name of their family
 
 
-class BaseMixture(ParametrisedMixture):
-    """A subclass gives `parameter_names` and `_family`. docs/api.md describes the settings."""
+@dataclass(repr=False, eq=False)
+class BaseMixture(DensityMixin, BaseEstimator):
+    """The base of all mixtures. `GaussianMixture` describes the common settings.
 
-    def __init__(
-        self,
-        n_components: int = 1,
-        *,
-        tol: float | None = None,
-        max_iter: int = 10_000,
-        n_init: int | None = None,
-        init_params: Any = "auto",
-        weights_init: Any = None,
-        warm_start: bool = False,
-        random_state: Any = None,
-        verbose: int = 0,
-        verbose_interval: int = 10,
-        accelerate: bool = True,
-        fixed: Any = (),
-        n_jobs: int | None = None,
-        callback: Callable[[Any], Any] | None = None,
-    ) -> None:
-        self._keep_settings(locals())
+    A subclass gives `parameter_names` and `_family`, or the `family_class` of a family that
+    describes itself, which is thereby registered under its name.
+    """
 
-    tol: float | None
-    max_iter: int
-    n_init: int | None
-    init_params: Any
-    warm_start: bool
-    verbose: int
-    accelerate: bool
-    callback: Callable[[Any], Any] | None
+    n_components: int = 1
+    _: KW_ONLY
+    tol: float | None = None
+    max_iter: int = 10_000
+    n_init: int | None = None
+    init_params: Any = "auto"
+    weights_init: Any = None
+    mixing: Any = "free"
+    warm_start: bool = False
+    random_state: Any = None
+    verbose: int = 0
+    verbose_interval: int = 10
+    accelerate: bool = True
+    fixed: Any = ()
+    n_jobs: int | None = None
+    callback: Callable[[Any], Any] | None = None
 
-    def _keep_settings(self, arguments: dict[str, Any]) -> None:
-        """Store a constructor's arguments unchanged, as scikit-learn asks."""
-        self.__dict__.update({k: v for k, v in arguments.items() if k not in ("self", "__class__")})
+    family_class: ClassVar[Any] = Family
+    parameter_names: ClassVar[tuple[str, ...]] = ()
+    column_kind: ClassVar[str | None] = None
+
+    def __init_subclass__(cls, **arguments: Any) -> None:
+        super().__init_subclass__(**arguments)
+        if family := vars(cls).get("family_class"):
+            cls.parameter_names, cls.column_kind = family.parameter_names, family.column_kind
+            if family.name and FAMILIES.setdefault(family.name, family) is family:
+                ESTIMATORS.setdefault(family.name, cls)
+
+    def _family(self, encoding: Encoding) -> Family:
+        """The family over the encoding's columns."""
+        return replace(self.to_spec(), build=None).family_over(encoding)
+
+    @property
+    def _fixed(self) -> frozenset[str]:
+        return self.to_spec().fixed
+
+    # Between the estimator and the values.
+
+    @classmethod
+    @functools.cache
+    def default_spec(cls) -> Spec:
+        own = {
+            name: None if parameter.default is parameter.empty else parameter.default
+            for name, parameter in _arguments_of(cls).items()
+        }
+        defaults = {**Spec.of(cls.family_class).defaults, **own}
+        own_family = cls._family is not BaseMixture._family
+        return Spec(cls.family_class, defaults, defaults, cls, _own_family if own_family else None)
+
+    def to_spec(self) -> Spec:
+        """The settings as a value."""
+        spec, attributes = self.default_spec(), vars(self)
+        settings = {name: attributes.get(name, usual) for name, usual in spec.defaults.items()}
+        return replace(spec, settings=settings)
+
+    @classmethod
+    def from_spec(cls, spec: Spec) -> Self:
+        estimator = cls(**{name: spec[name] for name in _arguments_of(cls)})
+        estimator.__dict__.update({k: v for k, v in spec.settings.items() if k in vars(estimator)})
+        return estimator
+
+    @classmethod
+    def from_result(cls, result: Result) -> Self:
+        return cls.from_spec(result.spec).adopt(result)
+
+    def adopt(self, result: Result) -> Self:
+        """Become this fit."""
+        published, attributes = Published.of(result)
+        kept = {name: value for name, value in vars(self).items() if not is_attribute(name)}
+        self.__dict__ = kept | attributes | {"_published": published, "_stream": None}
+        return self
+
+    def to_result(self) -> Result:
+        """The fit as a value, with any parameters that were set as attributes."""
+        self._complete()
+        return self._result
+
+    @property
+    def _result(self) -> Result:
+        attributes = self.__dict__
+        if "weights_" not in attributes:
+            raise NotFittedError(
+                f"This {type(self).__name__} instance is not fitted yet. Call 'fit' first."
+            )
+        published = attributes.get("_published")
+        if not published or published.changed(attributes):
+            return edited(self.to_spec(), published, attributes)
+        result = published.result
+        if result.spec["n_jobs"] == self.n_jobs:
+            return result
+        return replace(result, spec=result.spec.replace(n_jobs=self.n_jobs))
+
+    def warm_result(self) -> Result | None:
+        """What a warm start goes on from."""
+        return self.to_result() if self.warm_start and self.__sklearn_is_fitted__() else None
+
+    def _complete(self) -> None:
+        """Add the attributes that a brief result left for later."""
+        published = vars(self).get("_published")
+        if published and published.result.rest:
+            whole, attributes = Published.of(published.result.rest())
+            self.__dict__ = attributes | vars(self) | {"_published": whole}
+
+    if not TYPE_CHECKING:  # or type checkers would take any name for an attribute
+
+        def __getattr__(self, name: str) -> Any:
+            if is_attribute(name):
+                self._complete()
+            return object.__getattribute__(self, name)
+
+    def __getstate__(self) -> Any:
+        self._complete()
+        return super().__getstate__()
+
+    def __dir__(self) -> list[str]:
+        self._complete()
+        return super().__dir__()
+
+    def __sklearn_is_fitted__(self) -> bool:
+        return "weights_" in vars(self)
+
+    def __sklearn_tags__(self) -> Any:
+        tags, family = super().__sklearn_tags__(), self.family_class
+        tags.input_tags.allow_nan = family.accepts_gaps
+        tags.input_tags.sparse = family.accepts_sparse
+        tags.input_tags.positive_only = bool(family.needs)
+        tags.input_tags.string = family.takes_levels
+        tags.input_tags.categorical = family.takes_levels and family.discrete
+        tags.target_tags.required = "y" in family.side_inputs
+        return tags
+
+    @classmethod
+    def from_parameters(cls, weights: Any = None, *values: Any, **named: Any) -> Self:
+        """A fitted estimator with the given parameters.
+
+        They are named like the attributes without the underscore, or follow `weights` in the
+        order of `parameter_names`. `columns` names the columns; other keywords are settings.
+        """
+        if np.ndim(weights) != 1 or not len(weights):
+            raise ValueError("weights must have one number for each component.")
+        settings = {name: named.pop(name) for name in _arguments_of(cls) if name in named}
+        spec = cls(**{"n_components": len(weights), **settings}).to_spec()
+        if unknown := named.keys() - {*spec.parameter_names, *description_names(spec)}:
+            raise TypeError(f"{cls.__name__} has no parameter or setting {min(unknown)!r}.")
+        given = dict(zip(cls.parameter_names, values, strict=False)) | named | {"weights": weights}
+        return cls.from_result(Result(spec, build(spec, described(spec, given), given)))
+
+    # Fitting.
+
+    def _with_y(self, y: Any, per_row: dict[str, Any]) -> dict[str, Any]:
+        return (
+            per_row | {"y": y} if y is not None and "y" in self.to_spec().side_inputs else per_row
+        )
 
     def fit(
         self,
@@ -79,6 +195,7 @@ class BaseMixture(ParametrisedMixture):
         sample_weight: Any = None,
         survey_weight: Any = None,
         labels: Any = None,
+        **side: Any,
     ) -> Self:
         """Fit the mixture by maximum likelihood.
 
@@ -86,226 +203,30 @@ class BaseMixture(ParametrisedMixture):
         ----------
         X : array, frame, sparse matrix, path or Dask collection
             One row for each observation. A one-dimensional array is one column. NaN is a gap.
-        y : ignored
+        y : one number for each row
+            The response of a regression. Other families ignore it.
         sample_weight : one number for each row, optional
             How often the row occurs.
         survey_weight : one number for each row, optional
             Relative weights, whose scale changes nothing.
         labels : one integer for each row, optional
             The row's known component, or -1.
+        **side
+            Any other input by row that the family takes.
         """
-        rng = generator(self.random_state)
-        with self._working():
-            data = self._read(
-                X, rng, sample_weight=sample_weight, survey_weight=survey_weight, labels=labels
-            )
-            self._fit_data(data, rng)
-        outcome = "converged" if self.converged_ else "did not converge"
-        message = f"The fit {outcome} in {self.n_iter_} iterations."
+        side |= {"sample_weight": sample_weight, "survey_weight": survey_weight, "labels": labels}
+        result = fitting.fit(self.to_spec(), X, self.warm_result(), **self._with_y(y, side))
+        self.adopt(result)
         if self.verbose:
-            print(message)
-        if not self.converged_ and self.max_iter:
-            warnings.warn(f"{message} Raise max_iter or tol.", ConvergenceWarning, stacklevel=2)
+            outcome = "converged" if result.converged else "did not converge"
+            print(f"The fit {outcome} in {result.n_iter} iterations.")
+        if result.warning:
+            warnings.warn(str(result.warning), ConvergenceWarning, stacklevel=2)
         return self
 
     def fit_predict(self, X: Any, y: Any = None, **fit_args: Any) -> Any:
-        """`fit(X, **fit_args).predict(X)`, except that a row with a known label keeps it."""
-        return self._by_row(self.fit(X, y, **fit_args)._model.known_or_best, X, **fit_args)
-
-    @contextlib.contextmanager
-    def _working(self) -> Iterator[None]:
-        """Check the settings, and set up the threads for a fit."""
-        self._check_settings()
-        with self._threads(), threads.quiet_blas(), np.errstate(all="ignore"):
-            yield
-
-    def _check_settings(self) -> None:
-        check_common_settings(self)
-        if unknown := self._fixed - {"weights", *self.parameter_names}:
-            raise ValueError(
-                f"fixed can hold weights, {', '.join(self.parameter_names)}; "
-                f"got {min(map(str, unknown))!r}."
-            )
-
-    # Reading.
-
-    @property
-    def _is_warm(self) -> bool:
-        return self.warm_start and self.__sklearn_is_fitted__()
-
-    def _encoding(self, chunks: Source, encoding: Encoding) -> Encoding:
-        """Add levels, transforms and groups to an encoding that knows the columns' names."""
-        return encoding
-
-    def _settled(self, data: Dataset) -> Encoding:
-        """Add to the encoding what depends on the encoded values."""
-        return data.encoding
-
-    def _read(self, X: Any, rng: np.random.Generator, **per_row: Any) -> Dataset:
-        partition = None if isinstance(self.init_params, str) or self._is_warm else self.init_params
-        opening = self._open if self._is_warm else self._open_to_fit
-        chunks = opening(X, partition=partition, **per_row)
-        first = chunks.first()
-        if self._is_warm:
-            encoding = replace(self._model.encoding, redundancy=None, box=None)
-        else:
-            table = tables.as_table(first.table)
-            plain = Encoding(
-                table.shape[1], tables.column_names(table), single=tables.is_single(table)
-            )
-            encoding = self._encoding(chunks, plain)
-        reader = Reader(encoding, self._family(encoding), type(self).__name__)
-        size = sample_size(reader.family, self.n_components)
-        data = Dataset.read(chunks, reader, first.survey_weight is not None, size, rng)
-        return data.finished(replace(reader, encoding=self._settled(data)))
-
-    def _check_size(self, data: Dataset) -> None:
-        if max(data.n_given, data.n_rows) < self.n_components:
-            raise ValueError(
-                f"X has fewer rows than components: n_samples = {data.n_given}, "
-                f"n_components = {self.n_components}."
-            )
-        if data.highest_label >= self.n_components:
-            raise ValueError(
-                f"labels or init_params name the component {data.highest_label}, but with "
-                f"n_components = {self.n_components} the last is {self.n_components - 1}."
-            )
-
-    # Starting and running.
-
-    @property
-    def _starts(self) -> dict[str, Any]:
-        """The starting values that the user set, as they were given."""
-        starts = {
-            name: getattr(self, name + "_init", None) for name in ("weights", *self.parameter_names)
-        }
-        return {name: value for name, value in starts.items() if value is not None}
-
-    def _inits(self, encoding: Encoding) -> dict[str, Any]:
-        """The starting values of the family's own parameters."""
-        return self._starts
-
-    def _mixture(self, data: Dataset) -> Mixture:
-        family = self._family(data.encoding).adapted(data.profile)
-        starts, suffix = self._inits(data.encoding), "_init"
-        if self._is_warm:
-            held = {name: value for name, value in starts.items() if name in self._fixed}
-            starts, suffix = self._export(self._model) | held, "_"
-        if "weights" in self._fixed and "weights" not in starts:
-            starts["weights"] = np.full(self.n_components, 1 / self.n_components)
-        for name in sorted(self._fixed - starts.keys())[:1]:
-            raise ValueError(f"fixed holds {name!r}, so {name}_init must give their values.")
-        for name in sorted(starts.keys() - {"weights", *family.fields})[:1]:
-            raise ValueError(f"{name}_init is given, but no column's family has {name}.")
-        given = {
-            name: self._accept(name, value, family, data.encoding, name + suffix)
-            for name, value in starts.items()
-        }
-        return Mixture(family, self.noise, given)
-
-    @property
-    def _rule(self) -> Rule:
-        return Rule(self.max_iter, tol=self.tol, accelerate=self.accelerate)
-
-    def _fit_data(
-        self,
-        data: Dataset,
-        rng: np.random.Generator,
-        found: Batch | None = None,
-        optima: Pool | None = None,
-    ) -> None:
-        """`found` is the result of a search that has already run, which may give its `optima`."""
-        self._check_size(data)
-        mixture, size = self._mixture(data), self.n_components
-        watcher = Watcher(self, data, mixture) if self.callback or self.verbose else None
-        seed = int(self.random_state) if isinstance(self.random_state, Integral) else None
-        fitting = Fitting(
-            mixture,
-            size,
-            data.source,
-            data.sample,
-            sum(data.lengths),
-            partial(draw_sample, data.source, data.lengths, rng=rng),
-            self._rule,
-            rng,
-            seed,
-            watcher,
-        )
-        searched = False
-        if found is not None:
-            fitting.optima = optima
-            fit = fitting.from_found(found)
-            searched = True
-        elif self._is_warm:
-            before = getattr(self, "lower_bound_", -np.inf) * data.n_rows - data.constant
-            fit = fitting.from_start(mixture.placeholder(make_plan(size)), before)
-        elif not isinstance(self.init_params, str):
-            fit = fitting.from_start(from_labels(mixture, data.partitioned, make_plan(size)))
-        elif next(iter(mixture.family.fields)) in mixture.given:
-            fit = fitting.from_locations()
-        else:
-            fit = fitting.by_search(self.init_params, self.n_init)
-            searched = True
-        sort = searched and data.highest_label < 0 and _interchangeable(mixture)
-        self._adopt(data, mixture, fit, fitting.optima, fitting.notes, sort)
-
-    # The result.
-
-    def _model_of(self, data: Dataset, mixture: Mixture, batch: Batch) -> Model:
-        return Model(
-            data.encoding,
-            mixture,
-            batch._replace(plan=make_plan(self.n_components)),
-            type(self).__name__,
-        )
-
-    def _adopt(
-        self,
-        data: Dataset,
-        mixture: Mixture,
-        fit: Fit,
-        optima: Pool | None,
-        remarks: list[str],
-        sort: bool,
-    ) -> None:
-        """Become the fit. Whatever can fail comes first, so that an earlier fit stays whole."""
-        if fit.status == Status.FAILED or not np.isfinite(fit.batch.params).all():
-            raise ValueError(
-                "The likelihood left the range of floating-point numbers. Check the start, and "
-                "whether a column mixes values of very different sizes."
-            )
-        flaws = flaws_of(mixture, fit.batch, fit.mass[None, : self.n_components])[0]
-        order = stable_order(mixture, fit.batch) if sort else np.arange(self.n_components)
-        model = self._model_of(data, mixture, fit.batch.reordered(order))
-        exact = not data.whole and sum(data.lengths) <= EXACT_SEPARATION
-        measure = partial(Separation.of, model.step)
-        separation = data.source.total(measure) if exact else measure(data.sample)
-        remarks = [
-            *self._notes(data, model),
-            *dict.fromkeys(remarks),
-            *notes.flaw_notes(flaws[order], model),
-        ]
-        history = fit.history + data.constant
-        measures = diagnostics.measures(data, model, float(history[-1]))
-
-        self._publish(model, single=data.encoding.single)
-        self.__dict__.update(measures)
-        self.n_rows_, self.notes_ = data.n_rows, remarks
-        self.separation_ = separation.scaled_to(data.n_rows)
-        self.converged_ = bool(fit.status == Status.CONVERGED)
-        self.n_iter_, self.n_passes_ = len(history) - 1, fit.n_passes
-        self.log_likelihood_, self.history_ = float(history[-1]), history[1:]
-        self.lower_bounds_ = (history[:-1] / data.n_rows).tolist()
-        # With `tol`, scikit-learn's meaning holds: the bound before the last step.
-        lagging = self.tol is not None and self.n_iter_ > 0
-        self.lower_bound_ = float(history[-2 if lagging else -1] / data.n_rows)
-        scale = data.n_rows / data.sample.row_weights.sum()
-        self.optima_ = notes.describe_optima(optima, self.log_likelihood_, scale)
-
-    def _notes(self, data: Dataset, model: Model) -> list[str]:
-        return notes.data_notes(data) + diagnostics.notes(data, model)
-
-    # What other modules provide. They are imported on use, as they build on this one.
+        """Fit, and return each row's component. A row with a known label keeps it."""
+        return self.fit(X, y, **fit_args)._by_row("known_or_best", X, **self._with_y(y, fit_args))
 
     def partial_fit(
         self,
@@ -314,14 +235,101 @@ class BaseMixture(ParametrisedMixture):
         sample_weight: Any = None,
         survey_weight: Any = None,
         labels: Any = None,
+        **side: Any,
     ) -> Self:
         """Update the fit with one batch of a stream, by stepwise EM. Arguments are as in `fit`."""
-        from mixwell.estimators.streaming import partial_fit
+        side |= {"sample_weight": sample_weight, "survey_weight": survey_weight, "labels": labels}
+        previous = self.to_result() if self.__sklearn_is_fitted__() else None
+        result = streaming.partial_fit(self.to_spec(), previous, X, **self._with_y(y, side))
+        return self.adopt(result)
 
-        partial_fit(
-            self, X, sample_weight=sample_weight, survey_weight=survey_weight, labels=labels
+    # Using the fit.
+
+    def _by_row(self, method: str, X: Any, **per_row: Any) -> Any:
+        result = self._result
+        return result.by_row(getattr(result.model, method), X, **per_row)
+
+    def _like_input(self, values: Any, X: Any) -> Any:
+        xp = namespace(X) if is_device_array(X) else np
+        single = getattr(vars(self)["weights_"], "dtype", None) == np.float32
+        if not single or getattr(X, "dtype", None) != xp.float32:
+            return values
+        with np.errstate(over="ignore"):
+            return values.astype(np.float32) if xp is np else xp.astype(values, xp.float32)
+
+    def predict(self, X: Any, **side: Any) -> Any:
+        """Each row's most probable component, or -1 for noise."""
+        return self._by_row("components", X, **side)
+
+    def predict_proba(self, X: Any, **side: Any) -> Any:
+        """Each row's probability of each component. Noise has one more, last column."""
+        return self._like_input(self._by_row("probabilities", X, **side), X)
+
+    def score_samples(self, X: Any, y: Any = None, **side: Any) -> Any:
+        """Each row's log-density, over the columns that it has values for."""
+        return self._like_input(self._by_row("scores", X, **self._with_y(y, side)), X)
+
+    def _measures(
+        self, X: Any, sample_weight: Any, survey_weight: Any, side: dict[str, Any]
+    ) -> tuple[float, int, float]:
+        """The log-likelihood, the number of parameters and the sample size."""
+        result, weights = (
+            self._result,
+            {"sample_weight": sample_weight, "survey_weight": survey_weight},
         )
-        return self
+        total, n_rows = result.likelihood(X, **weights, **side)
+        return total, result.model.n_parameters, n_rows
+
+    def score(
+        self,
+        X: Any,
+        y: Any = None,
+        sample_weight: Any = None,
+        survey_weight: Any = None,
+        **side: Any,
+    ) -> float:
+        """The mean log-density of the rows."""
+        total, _, n_rows = self._measures(X, sample_weight, survey_weight, self._with_y(y, side))
+        return total / n_rows
+
+    def aic(
+        self, X: Any, sample_weight: Any = None, survey_weight: Any = None, **side: Any
+    ) -> float:
+        """Akaike's information criterion. Lower is better."""
+        return criteria.aic(*self._measures(X, sample_weight, survey_weight, side)[:2])
+
+    def bic(
+        self, X: Any, sample_weight: Any = None, survey_weight: Any = None, **side: Any
+    ) -> float:
+        """The Bayesian information criterion. Lower is better."""
+        return criteria.bic(*self._measures(X, sample_weight, survey_weight, side))
+
+    def icl(
+        self, X: Any, sample_weight: Any = None, survey_weight: Any = None, **side: Any
+    ) -> float:
+        """BIC with a penalty for rows whose component is in doubt. Lower is better."""
+        measures = self._measures(X, sample_weight, survey_weight, side)
+        side |= {"sample_weight": sample_weight, "survey_weight": survey_weight}
+        doubt = self._result.separation_on(X, **side).scaled_to(measures[2]).doubt
+        return criteria.bic(*measures) + 2 * float(doubt)
+
+    def sample(self, n_samples: int = 1, random_state: Any = None) -> tuple[Array, Array]:
+        """Draw rows in random order, and return them with their components.
+
+        Each call advances a stream that the estimator's seed starts, unless it has its own seed.
+        """
+        result, attributes = self._result, self.__dict__
+        if random_state is None and not attributes.get("_stream"):
+            attributes["_stream"] = generator(self.random_state)
+        rng = attributes["_stream"] if random_state is None else generator(random_state)
+        values, components = result.sample(n_samples, rng)
+        return self._like_input(values, attributes["weights_"]), components
+
+    def impute(self, X: Any, **side: Any) -> Any:
+        """A copy of X whose gaps hold their conditional mean, or their most probable level."""
+        return self._result.impute(X, **side)
+
+    # These three are imported on use, since they bring other libraries with them.
 
     def summary(self, X: Any = None, **options: Any) -> Any:
         """The fit as a person reads it: print it, or show it in a notebook."""
@@ -341,19 +349,14 @@ class BaseMixture(ParametrisedMixture):
 
         save(self, path)
 
-    def __sklearn_tags__(self) -> Any:
-        tags = super().__sklearn_tags__()
-        tags.input_tags.allow_nan = True
-        return tags
+
+def _arguments(cls: Any) -> dict[str, inspect.Parameter]:
+    parameters = inspect.signature(cls).parameters
+    return {k: p for k, p in parameters.items() if p.kind not in (p.VAR_KEYWORD, p.VAR_POSITIONAL)}
 
 
-def _interchangeable(mixture: Mixture) -> bool:
-    """Whether what the user gave is the same for every component."""
-    return all((values == values[0]).all() for values in mixture.given.values())
+_arguments_of: Any = functools.cache(_arguments)
 
 
-def stable_order(mixture: Mixture, batch: Batch) -> Array:
-    location = mixture.family.location(batch.params[0])
-    if location is None:
-        return np.argsort(-batch.weights[0], kind="stable")
-    return np.lexsort(location.T[::-1])
+def _own_family(encoding: Encoding, spec: Spec) -> Family:
+    return spec.owner.from_spec(spec)._family(encoding)

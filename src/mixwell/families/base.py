@@ -3,14 +3,15 @@
 import copy
 import math
 from abc import ABC, abstractmethod
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
 
 from mixwell._types import Array
 from mixwell.compute.rows import Rows
-from mixwell.families.checks import checked_array
+from mixwell.families.checks import checked_array, refusal
 from mixwell.families.profile import Profile
 
 
@@ -23,6 +24,16 @@ class Family(ABC):
     `plan` is described in `compute.sweep`.
     """
 
+    # What the registry, the command and the model file know of it before there are any data.
+    name: ClassVar[str] = ""
+    title: ClassVar[str] = ""
+    column_kind: ClassVar[str | None] = None  # as in `choose_columns`; None takes all of a file's
+    parameter_names: ClassVar[tuple[str, ...]] = ()  # the keys of `fields`
+    fact_names: ClassVar[tuple[str, ...]] = ()  # the keys of `facts`
+    takes_levels: ClassVar[bool] = False  # its columns are codes of categories
+    options: Mapping[str, Any] = {}  # its own settings, with their defaults
+    side_inputs: tuple[str, ...] = ()  # by row; each follows the table's columns as one more
+
     # Each parameter's name and its shape in one component. The first says where the component is.
     fields: dict[str, tuple[int, ...]]
     profile: Profile  # set by `adapted`; scoring and sampling don't need it
@@ -33,10 +44,29 @@ class Family(ABC):
     freezes = False  # a parameter near 0 leaves it only slowly
     discrete = False  # values are whole numbers from 0 up, so equal rows are worth merging
     groups_gaps = False  # faster when rows with the same gaps are neighbours
+    elliptical = False  # it has the `layout`, `matrices` and `dofs` of the Gaussian family
+    n_continuous = 0  # columns that have a covariance structure
+    sets_aside: str | None = None  # the "constant" columns, or the "linear" ones too
+    slot = 0  # its place in a product, whose factors each need their own scratch tiles
 
     def __init__(self, n_columns: int, fixed: frozenset[str] = frozenset()) -> None:
         self.n_columns = n_columns
         self.fixed = fixed
+
+    @classmethod
+    def over(
+        cls, levels: Sequence[int], fixed: frozenset[str], settings: Mapping[str, Any]
+    ) -> Self:
+        """For columns with so many levels (0 for numbers), and its `options` and `facts`."""
+        return cls(len(levels), fixed)
+
+    def facts(self, sample: Rows) -> dict[str, Any]:
+        """What it takes from the data once, before the fit, and keeps with the model."""
+        return {}
+
+    def variants(self, names: list[str]) -> list[Any]:
+        """Of these covariance structures, the different ones for `select` to try."""
+        return [None]
 
     # A family must define these four, and `fields`.
 
@@ -70,11 +100,6 @@ class Family(ABC):
     def view(self, params: Array, name: str) -> Array:
         return params[..., self.slices[name]].reshape(params.shape[:-1] + self.fields[name])
 
-    @property
-    def n_continuous(self) -> int:
-        """The number of columns that have a covariance structure."""
-        return self.fields.get("covariances", (0,))[0]
-
     def free_values(self, name: str, size: int) -> int:
         """How many free numbers the field has in a model of `size` components."""
         return size * math.prod(self.fields[name])
@@ -87,12 +112,16 @@ class Family(ABC):
     def export(self, params: Array) -> dict[str, Any]:
         return {name: self.view(params, name).copy() for name in self.fields}
 
+    def derived(self, terms: Array) -> dict[str, Any]:
+        """Further attributes that follow from one model's parameters."""
+        return {}
+
     def accept(self, name: str, given: Any, size: int, label: str) -> Array:
         """The inverse of `export` for one field, with checks. `label` names it in errors."""
         values = checked_array(given, (size, *self.fields[name]), label)
         negative = (values.reshape(size, -1) < 0) & self.positive[self.slices[name]]
         if negative.any():
-            raise ValueError(f"{label}[{negative.any(axis=1).argmax()}] has a negative value.")
+            raise refusal(label, f"[{negative.any(axis=1).argmax()}] has a negative value.")
         return values
 
     # The pass.
@@ -127,6 +156,10 @@ class Family(ABC):
 
     def log_prior(self, terms: Array, plan: Array, prior: float) -> Array | float:
         """What `prior` adds to each model's objective, if `constrain` uses it."""
+        return 0.0
+
+    def penalty(self, terms: Array, plan: Array) -> Array | float:
+        """What a prior of its own, which `constrain` applies, adds to each model's objective."""
         return 0.0
 
     def recentre(self, sums: Array, mass: Array, old: Array, new: Array) -> Array:

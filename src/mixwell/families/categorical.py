@@ -1,6 +1,7 @@
 """The categorical family: latent classes over columns of level codes."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 
@@ -8,7 +9,7 @@ from mixwell._types import Array
 from mixwell.compute.linear import Levels, levels_part
 from mixwell.compute.rows import Rows, beside, namespace
 from mixwell.compute.tiles import describe
-from mixwell.families.checks import checked_shares
+from mixwell.families.checks import checked_shares, refusal
 from mixwell.families.counts import LogLinear
 
 _MOST_MARKS = 100  # of one column, in the points that starts are made from
@@ -17,7 +18,16 @@ _MOST_MARKS = 100  # of one column, in the points that starts are made from
 class Categorical(LogLinear):
     """The parameters are every column's probabilities, one after another."""
 
+    name, title, column_kind = "categorical", "Categorical mixture", "categories"
+    parameter_names = ("probabilities",)
+    takes_levels = True
     accepts_gaps = discrete = True
+
+    @classmethod
+    def over(
+        cls, levels: Sequence[int], fixed: frozenset[str], settings: Mapping[str, Any]
+    ) -> Self:
+        return cls(list(levels), fixed)
 
     def __init__(self, n_levels: list[int], fixed: frozenset[str] = frozenset()) -> None:
         super().__init__(len(n_levels), fixed)
@@ -37,7 +47,7 @@ class Categorical(LogLinear):
 
     def accept(self, name: str, given: Any, size: int, label: str) -> Array:
         if not hasattr(given, "__len__") or len(given) != self.n_columns:
-            raise ValueError(f"{label} must have a table for each of the {self.n_columns} columns.")
+            raise refusal(label, f" must have a table for each of the {self.n_columns} columns.")
         shapes = [(size, n_levels) for n_levels in self.n_levels.tolist()]
         return np.hstack(
             [checked_shares(given[j], shape, f"{label}[{j}]") for j, shape in enumerate(shapes)]

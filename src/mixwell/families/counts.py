@@ -62,7 +62,7 @@ class Counts(LogLinear):
         X = rows.values
         if is_sparse(X):
             return sparse_part(X.indptr, X.indices, X.data, terms)
-        return dense_part(describe(X), self.n_columns, rows.gaps, terms)
+        return dense_part(describe(X), self.n_columns, rows.gaps, terms, self.slot)
 
     def row_cost(self, rows: Rows) -> float:
         X = rows.values

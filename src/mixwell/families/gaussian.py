@@ -1,10 +1,12 @@
 """The Gaussian family, with any covariance structure and with gaps."""
 
 import math
+from collections.abc import Mapping, Sequence
 from functools import cached_property
-from typing import Any, Self
+from typing import Any, ClassVar, Self
 
 import numpy as np
+from scipy.special import betaln
 
 from mixwell._types import Array
 from mixwell.compute.elliptical import (
@@ -26,12 +28,33 @@ from mixwell.families.layouts import Layout
 from mixwell.families.profile import Profile
 from mixwell.families.spurious import gaussian_flaws
 from mixwell.families.structures import DEFAULT, Structure
+from mixwell.messages import Message, Setting
 
 FLOOR = 1e-8  # the least variance, as a share of the square of its column's spread
+_MOST_VALUES = 2e9  # in all covariance matrices together: 16 GB
 
 
 class Gaussian(Family):
-    accepts_gaps = groups_gaps = True
+    name, title, column_kind = "gaussian", "Gaussian mixture", "measurements"
+    parameter_names: ClassVar[tuple[str, ...]] = ("means", "covariances")
+    options: Mapping[str, Any] = {
+        "covariance_type": DEFAULT,
+        "reg_covar": None,
+        "precisions_init": None,
+        "noise": False,
+        "transforms": None,
+    }
+    accepts_gaps = groups_gaps = elliptical = True
+
+    @classmethod
+    def over(
+        cls, levels: Sequence[int], fixed: frozenset[str], settings: Mapping[str, Any]
+    ) -> Self:
+        n, size, name = len(levels), settings["n_components"], settings["covariance_type"]
+        if Layout(name).holds_matrices and size * n * n > _MOST_VALUES:
+            problem = f"{size} covariance matrices of {n:,} columns are too large. Use "
+            raise ValueError(Message(problem, Setting("covariance_type", "diag"), "."))
+        return cls(n, fixed, name, float(settings["reg_covar"] or 0))
 
     def __init__(
         self,
@@ -50,6 +73,14 @@ class Gaussian(Family):
         self._lower_shape = (0, 0) if self.diagonal else (n_columns, n_columns)
         self._n_terms = MEAN + n_columns + math.prod(self.fields["covariances"])
         self._no_shift = np.zeros(n_columns)
+        self.n_continuous = n_columns
+        # A ridge or fixed values of the user's own are meant for all columns.
+        if not ridge and not fixed & {"means", "covariances"}:
+            self.sets_aside = "linear" if self.structure.affine else "constant"
+
+    def variants(self, names: list[str]) -> list[Any]:
+        distinct = {Structure.named(n).simplest(self.n_columns): n for n in reversed(names)}
+        return [name for name in dict.fromkeys(names) if name in distinct.values()]
 
     def adapted(self, profile: Profile) -> Self:
         adapted = super().adapted(profile)
@@ -81,6 +112,11 @@ class Gaussian(Family):
         fields = super().export(params)
         return fields | {"covariances": self.layout.export(fields["covariances"])}
 
+    def derived(self, terms: Array) -> dict[str, Any]:
+        factors = self.factors(terms)
+        upper = self.layout.export(factors if self.diagonal else factors.swapaxes(1, 2))
+        return {"precisions": self.layout.square(upper), "precisions_cholesky": upper}
+
     def accept(self, name: str, given: Any, size: int, label: str) -> Array:
         if name == "covariances":
             shown = self.layout.checked(given, size, self.n_columns, label)
@@ -100,14 +136,20 @@ class Gaussian(Family):
         flat = terms[..., MEAN + self.n_columns :]
         return flat.reshape(terms.shape[:-1] + self.fields["covariances"])
 
-    def precision_factors(self, stored: Array) -> Array:
-        """`factors`, from one model's covariances alone."""
-        params = np.zeros((1, len(stored), self.width))
-        params[0, :, self.slices["covariances"]] = stored.reshape(len(stored), -1)
-        return self.factors(self.prepare(params, np.array([[len(stored)]]))[0])
-
     def dofs(self, params: Array) -> Array:
         return np.full(params.shape[:-1], np.inf)
+
+    @staticmethod
+    def standard_density(z: Array, dof: Any) -> Array:
+        """Of one column with the location 0 and the scale 1."""
+        dof = np.minimum(dof, 1e12)
+        return np.exp(-(dof + 1) / 2 * np.log1p(z * z / dof) - betaln(dof / 2, 0.5)) / np.sqrt(dof)
+
+    @staticmethod
+    def radius(level: Any, dof: Any) -> Array:
+        """The distance within which a component holds this share of its rows, in two columns."""
+        dof = np.minimum(dof, 1e12)
+        return np.sqrt(dof * np.expm1(-2 / dof * np.log1p(-level)))
 
     def prepare(self, params: Array, plan: Array) -> Array:
         terms = np.zeros((len(params), params.shape[1], self._n_terms))
@@ -121,11 +163,15 @@ class Gaussian(Family):
         return table
 
     def part(self, rows: Rows, terms: Array) -> Elliptical | Gapped:
-        complete = elliptical_part(describe(rows.values), self.n_columns, self.diagonal, terms)
+        complete = elliptical_part(
+            describe(rows.values), self.n_columns, self.diagonal, terms, self.slot
+        )
         if not rows.gaps:
             return complete
         factors = np.empty((0, 0, 0, 0)) if self.diagonal else self.factors(terms)
-        return gapped_part(complete, factors.swapaxes(2, 3) @ factors, self.by_observed(terms))
+        return gapped_part(
+            complete, factors.swapaxes(2, 3) @ factors, self.by_observed(terms), self.slot
+        )
 
     def row_cost(self, rows: Rows) -> float:
         return (1.5 + self.width / 22) * (3 if rows.gaps else 1)

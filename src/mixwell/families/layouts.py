@@ -5,7 +5,7 @@ from typing import Any
 import numpy as np
 
 from mixwell._types import Array
-from mixwell.families.checks import checked_array
+from mixwell.families.checks import checked_array, refusal
 from mixwell.families.structures import Structure
 
 
@@ -46,7 +46,7 @@ class Layout:
         for k, one in enumerate(shown[None] if self.name == "tied" else shown):
             where = label if self.name == "tied" else f"{label}[{k}]"
             if problem := self._problem(one):
-                raise ValueError(f"{where} {problem}.")
+                raise refusal(where, f" {problem}.")
         return shown
 
     def _problem(self, one: Array) -> str:

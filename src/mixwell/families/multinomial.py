@@ -1,12 +1,12 @@
 """The multinomial family: each row is counts over the same items, with any total."""
 
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
-from scipy.sparse import csr_array
 
 from mixwell._types import Array
-from mixwell.compute.rows import is_sparse, to_host
+from mixwell.compute.rows import Rows, is_sparse, to_host
 from mixwell.compute.sweep import GROUP, SIZE
 from mixwell.families.checks import checked_shares
 from mixwell.families.counts import Counts, log_factorial, row_log_factorials
@@ -18,12 +18,37 @@ _UNSEEN = 0.3  # the count that a proposal gives an item in a component which la
 class Multinomial(Counts):
     """An estimate is the component's mean counts, which `constrain` scales to sum to 1."""
 
+    name, title, column_kind = "multinomial", "Multinomial mixture", "joint counts"
+    parameter_names = ("probabilities",)
+    fact_names = ("n_trials",)
+
+    @classmethod
+    def over(
+        cls, levels: Sequence[int], fixed: frozenset[str], settings: Mapping[str, Any]
+    ) -> Self:
+        n_trials = settings.get("n_trials", 1)
+        if not (
+            isinstance(n_trials, int | np.integer)
+            and n_trials is not True
+            and 1 <= n_trials < 2**63
+        ):
+            raise ValueError(f"n_trials must be a whole number of at least 1; got {n_trials!r}.")
+        return cls(len(levels), fixed, int(n_trials))
+
     def __init__(
         self, n_columns: int, fixed: frozenset[str] = frozenset(), n_trials: int = 1
     ) -> None:
         super().__init__(n_columns, fixed)
         self.fields = {"probabilities": (n_columns,)}
         self.n_trials = n_trials  # of a sampled row
+
+    def facts(self, sample: Rows) -> dict[str, Any]:
+        totals = row_totals(sample.values)
+        median = np.quantile(totals, 0.5, weights=sample.row_weights, method="inverted_cdf")
+        return {"n_trials": max(int(median), 1)}
+
+    def derived(self, terms: Array) -> dict[str, Any]:
+        return {"n_trials": self.n_trials}
 
     def free_values(self, name: str, size: int) -> int:
         return size * (self.n_columns - 1)
@@ -73,6 +98,8 @@ class Multinomial(Counts):
         return X.multiply(per_trial).sqrt().tocsr() if is_sparse(X) else np.sqrt(X * per_trial)
 
     def held_out(self, terms: Array, X: Any, density: Array, resp: Array, mass: Array) -> Array:
+        from scipy.sparse import csr_array
+
         # A row's rare words are likely only because the row itself put them into its component.
         X, totals = csr_array(X), row_totals(X)
         own_rows = np.repeat(np.arange(len(totals)), np.diff(X.indptr))

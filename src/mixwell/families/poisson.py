@@ -12,6 +12,8 @@ from mixwell.families.counts import Counts, row_log_factorials
 class Poisson(Counts):
     """The features are the counts, then a 1 for each gap, which takes that column's rate back."""
 
+    name, title, column_kind = "poisson", "Poisson mixture", "counts"
+    parameter_names = ("rates",)
     accepts_gaps = discrete = True
 
     def __init__(self, n_columns: int, fixed: frozenset[str] = frozenset()) -> None:

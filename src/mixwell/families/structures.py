@@ -21,6 +21,7 @@ from mixwell.compute.linalg import (
     rotate_symmetric,
 )
 from mixwell.compute.sweep import SIZE
+from mixwell.messages import Message, Setting
 
 NAMES = (
     *("EII", "VII", "EEI", "VEI", "EVI", "VVI"),
@@ -39,9 +40,8 @@ class Structure:
     @staticmethod
     def named(name: str) -> "Structure":
         if not isinstance(name, str) or name.lower() not in _KNOWN:
-            raise ValueError(
-                f"covariance_type must be one of {', '.join([*ALIASES, *NAMES])}; got {name!r}."
-            )
+            need = f" must be one of {', '.join([*ALIASES, *NAMES])}; got {name!r}."
+            raise ValueError(Message(Setting("covariance_type"), need))
         return _KNOWN[name.lower()]
 
     @property

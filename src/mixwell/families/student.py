@@ -1,7 +1,8 @@
 """The Student-t family: the Gaussian's distances and moments, with far rows discounted."""
 
 import math
-from typing import Any
+from collections.abc import Mapping, Sequence
+from typing import Any, Self
 
 import numpy as np
 from scipy.special import digamma
@@ -12,7 +13,7 @@ from mixwell.compute.gaps import Gapped
 from mixwell.compute.jit import helper, kernel
 from mixwell.compute.rows import Rows, beside, namespace
 from mixwell.compute.sweep import add_given_sums
-from mixwell.families.checks import checked_array
+from mixwell.families.checks import checked_array, refusal
 from mixwell.families.gaussian import Gaussian
 
 LEAST_DOF, MOST_DOF = 0.05, 1e6
@@ -22,11 +23,22 @@ START_DOF = 8.0
 class Student(Gaussian):
     """An estimate holds 1 / df, in which the likelihood stays smooth up to the Gaussian."""
 
+    name, title = "student", "Student-t mixture"
+    parameter_names = ("means", "covariances", "dofs")
+    options: Mapping[str, Any] = {**Gaussian.options, "shared_dof": False}
     optional = frozenset({"dofs"})
+    shared_dof = False
 
-    def __init__(self, *args: Any, shared_dof: bool = False, **kwargs: Any) -> None:
+    @classmethod
+    def over(
+        cls, levels: Sequence[int], fixed: frozenset[str], settings: Mapping[str, Any]
+    ) -> Self:
+        family = super().over(levels, fixed, settings)
+        family.shared_dof = settings["shared_dof"]
+        return family
+
+    def __init__(self, *args: Any, **kwargs: Any) -> None:
         super().__init__(*args, **kwargs)
-        self.shared_dof = shared_dof
         self.fields = self.fields | {"dofs": ()}
 
     def free_values(self, name: str, size: int) -> int:
@@ -39,7 +51,7 @@ class Student(Gaussian):
             np.full(size, given) if np.ndim(given) == 0 else given, (size,), label, True
         )
         if (dofs <= 0).any():
-            raise ValueError(f"{label}[{np.argmax(dofs <= 0)}] must be positive.")
+            raise refusal(label, f"[{np.argmax(dofs <= 0)}] must be positive.")
         return np.minimum(dofs, 1e15)
 
     def dofs(self, params: Array) -> Array:

@@ -8,15 +8,16 @@ import numpy as np
 
 from mixwell._types import Array
 from mixwell.engine.batch import Mixture
-from mixwell.engine.pool import flaws_of
-from mixwell.estimators.base import BaseMixture
-from mixwell.estimators.distribution import unstarted
-from mixwell.estimators.fitted import generator
 from mixwell.families.flaws import Flaw
 from mixwell.inference.refit import Progress, check_arguments, refit
 from mixwell.inference.simulation import Simulator
 from mixwell.inference.splitting import gains
+from mixwell.model.fitting import fit_data
+from mixwell.model.result import as_result
+from mixwell.model.settings import generator
+from mixwell.model.spec import Spec
 from mixwell.progress import reporting
+from mixwell.search.pool import flaws_of
 
 _MOST_VALUES = 1 << 22  # of the rows and partitions of the data sets that are fitted together
 
@@ -35,7 +36,7 @@ class LikelihoodRatioTest:
     p_value: float
     compared: float
     simulated: Array = field(repr=False)
-    alternative: BaseMixture = field(repr=False)
+    alternative: Any = field(repr=False)
     notes: list[str]
 
     @property
@@ -50,7 +51,7 @@ class LikelihoodRatioTest:
 
 
 def likelihood_ratio_test(
-    model: BaseMixture,
+    model: Any,
     X: Any,
     n_resamples: int = 999,
     random_state: Any = None,
@@ -66,21 +67,22 @@ def likelihood_ratio_test(
     progress : function(done, total), or whether to show a bar; None shows one on a terminal
     **row_args : `sample_weight` or `survey_weight`, as given to `fit`
     """
-    check_arguments(model, n_resamples, 1, progress)
+    result = as_result(model)
+    check_arguments(n_resamples, 1, progress)
     if row_args.get("labels") is not None:
         raise ValueError("likelihood_ratio_test takes no labels, since they name the components.")
     rng = generator(random_state)
-    alternative = _larger(model, model._model.size + 1, int(rng.integers(2**31)))
-    with alternative._working(), reporting(progress, "Simulating") as report:
-        data, null, log_likelihood, notes = refit(model, X, rng, row_args)
+    spec = _larger(result.spec, result.model.size + 1, int(rng.integers(2**31)))
+    with spec.working(), reporting(progress, "Simulating") as report:
+        data, null, log_likelihood, notes = refit(result, X, rng, row_args)
         simulator, seed = Simulator(null, data), int(rng.integers(2**31))
-        alternative._fit_data(data, rng)
-        larger = alternative._model.mixture
+        alternative = fit_data(spec, data, rng)
+        larger = alternative.model.mixture
         compared = float(gains(null, larger, simulator.observed, seed)[0])
         simulated = _simulated(simulator, larger, n_resamples, seed, rng, report)
-        batch = alternative._model.batch
+        batch = alternative.model.batch
         spurious = flaws_of(larger, batch, batch.weights * data.n_rows).max() >= Flaw.FEW_ROWS
-    statistic = max(2 * (alternative.log_likelihood_ - log_likelihood), 0.0)
+    statistic = max(2 * (alternative.findings["log_likelihood"] - log_likelihood), 0.0)
     if spurious:
         notes.append(f"The best fit of {null.size + 1} components has a spurious one.")
     elif statistic < compared or statistic > 2 * simulated.max() + 10:
@@ -94,20 +96,22 @@ def likelihood_ratio_test(
         notes.append("The test assumes that the survey weights are unrelated to the values.")
     p_value = float(1 + (simulated >= compared).sum()) / (n_resamples + 1)
     return LikelihoodRatioTest(
-        null.size, statistic, p_value, compared, simulated, alternative, notes
+        null.size, statistic, p_value, compared, simulated, spec.present(alternative), notes
     )
 
 
-def _larger(model: BaseMixture, size: int, seed: int) -> Any:
-    """An unfitted estimator of `size` components, with whatever is fixed alike for all."""
-    held: Any = {name + "_init": getattr(model, name + "_init", None) for name in model._fixed}
+def _larger(spec: Spec, size: int, seed: int) -> Spec:
+    """With `size` components, and whatever is fixed alike for all."""
+    held = {name + "_init": spec.get(name + "_init") for name in spec.fixed}
     for name, value in held.items():
         if np.ndim(value) or (value is None and name != "weights_init"):
             raise ValueError(
                 f"likelihood_ratio_test can't tell where to fix the {name.removesuffix('_init')} "
                 "of one more component. Test a model without fixed values for each component."
             )
-    return unstarted(model, n_components=size, random_state=seed, fixed=model.fixed, **held)
+    return spec.unstarted().replace(
+        n_components=size, random_state=seed, fixed=spec["fixed"], **held
+    )
 
 
 def _simulated(

@@ -3,18 +3,19 @@
 from dataclasses import replace
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from mixwell._types import Array
 from mixwell.compute.rows import Rows
 from mixwell.engine.batch import Batch
 from mixwell.engine.passes import Pass
-from mixwell.estimators.cuts import Cuts, find_cuts
-from mixwell.estimators.model import Model
+from mixwell.model.cuts import Cuts, find_cuts
+from mixwell.model.model import Model
 
 
 def in_order_of(model: Model, batch: Batch, sample: Rows) -> Batch:
     """Reorder each model's components so that they share the most rows with `model`'s."""
+    from scipy.optimize import linear_sum_assignment
+
     size, fixed = model.size, model.family.fixed
     told_apart = any(
         np.ptp(model.family.view(model.batch.params[0], name), axis=0).any()

@@ -7,15 +7,15 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from mixwell.data.dataset import Dataset
-from mixwell.engine.fitting import sample_size
 from mixwell.engine.loop import run
 from mixwell.engine.stopping import Rule, Status
-from mixwell.estimators.base import BaseMixture
-from mixwell.estimators.model import Model
-from mixwell.estimators.settings import check_number
+from mixwell.messages import Message, Setting
+from mixwell.model.model import Model
+from mixwell.model.result import Result
+from mixwell.model.settings import check_number
+from mixwell.search.climb import sample_size
 
 Progress = Callable[[int, int], Any] | bool | None
-_ROW_ARGUMENTS = ("sample_weight", "survey_weight", "labels")
 _NOTABLE_GAIN = 0.5  # what moving one standard error is worth
 
 
@@ -28,12 +28,7 @@ class Refit(NamedTuple):
     notes: list[str]
 
 
-def check_arguments(estimator: Any, n_resamples: Any, least: int, progress: Progress) -> None:
-    if not isinstance(estimator, BaseMixture):
-        raise TypeError(
-            f"model must be a fitted mixwell estimator, such as select(X).best; got "
-            f"{type(estimator).__name__}."
-        )
+def check_arguments(n_resamples: Any, least: int, progress: Progress) -> None:
     check_number("n_resamples", n_resamples, least, whole=True)
     if not (callable(progress) or isinstance(progress, bool | None)):
         raise ValueError(
@@ -41,14 +36,12 @@ def check_arguments(estimator: Any, n_resamples: Any, least: int, progress: Prog
         )
 
 
-def refit(
-    estimator: BaseMixture, X: Any, rng: np.random.Generator, row_args: dict[str, Any]
-) -> Refit:
-    if unknown := row_args.keys() - set(_ROW_ARGUMENTS):
-        raise TypeError(f"{min(unknown)!r} is not one of {', '.join(_ROW_ARGUMENTS)}.")
-    model = estimator._model
-    chunks, size = estimator._open(X, **row_args), sample_size(model.family, model.size + 1)
-    surveyed = chunks.first().survey_weight is not None
+def refit(result: Result, X: Any, rng: np.random.Generator, per_row: dict[str, Any]) -> Refit:
+    model, chunks = result.model, result.open(X, **per_row)
+    size, surveyed = (
+        sample_size(model.family, model.size + 1),
+        "survey_weight" in chunks.first().per_row,
+    )
     data = Dataset.read(chunks, model.reader, surveyed, size, rng).finished(model.reader)
     if data.highest_label >= model.size:
         raise ValueError(
@@ -56,8 +49,14 @@ def refit(
         )
     if data.n_rows < model.size + 1:
         raise ValueError(
-            f"X counts as {data.n_rows:g} rows, too few to resample. sample_weight says how often "
-            "a row occurs; pass relative weights as survey_weight."
+            Message(
+                Setting("X"),
+                f" counts as {data.n_rows:g} rows, too few to resample. ",
+                Setting("sample_weight"),
+                " says how often a row occurs; pass relative weights as ",
+                Setting("survey_weight"),
+                ".",
+            )
         )
     mixture = replace(model.mixture, family=model.family.adapted(data.profile))
     fit = run(mixture, data.source, model.batch, Rule(1000, 1e-4)).fits()[0]

@@ -12,17 +12,17 @@ import numpy as np
 from mixwell._types import Array
 from mixwell.engine.batch import Batch, make_plan
 from mixwell.engine.loop import run
-from mixwell.engine.pool import flaws_of
 from mixwell.engine.stopping import Rule, Status
-from mixwell.estimators.base import BaseMixture
-from mixwell.estimators.distribution import Distribution
-from mixwell.estimators.fitted import generator
-from mixwell.estimators.model import Model
 from mixwell.families.flaws import Flaw
 from mixwell.inference.matching import in_order_of, matched_cuts
 from mixwell.inference.refit import Progress, Refit, check_arguments, refit
 from mixwell.inference.weights import Resampler
+from mixwell.model.cuts import cuts_of
+from mixwell.model.model import Model
+from mixwell.model.result import as_result
+from mixwell.model.settings import generator
 from mixwell.progress import reporting
+from mixwell.search.pool import flaws_of
 
 # A gain of 0.002 is 0.06 standard errors, and the stopping rule errs on the safe side. The user's
 # `tol` would stop a run that starts so near its end at once, and make the errors too small.
@@ -78,7 +78,7 @@ def _summed_up(measure: Callable[[Array], Array], samples: Any) -> Any:
 
 
 def bootstrap(
-    model: BaseMixture,
+    model: Any,
     X: Any,
     n_resamples: int = 999,
     random_state: Any = None,
@@ -92,18 +92,16 @@ def bootstrap(
     model : a fitted estimator, which is left as it is
     X : the rows that it was fitted on
     progress : function(done, total), or whether to show a bar; None shows one on a terminal
-    **row_args : `sample_weight`, `survey_weight` or `labels`, as they were given to `fit`
+    **row_args : what `fit` was given by row, such as `sample_weight` or `labels`
     """
-    check_arguments(model, n_resamples, 2, progress)
-    fitted, rng = model._model, generator(random_state)
-    with model._working(), reporting(progress, "Resampling") as report:
-        start = refit(model, X, rng, row_args)
+    result, rng = as_result(model), generator(random_state)
+    check_arguments(n_resamples, 2, progress)
+    with result.spec.working(), reporting(progress, "Resampling") as report:
+        fitted, start = result.model, refit(result, X, rng, row_args)
         batch, notes = _resampled_fits(start, n_resamples, rng, report)
-        estimates, samples = model._export(fitted), _exported(model, fitted, batch)
-        if fitted.mixture.noise:
-            estimates["noise_weight"] = fitted.noise_weight
-            samples["noise_weight"] = np.maximum(1 - batch.weights.sum(axis=1), 0)
-        if isinstance(model, Distribution) and fitted.encoding.n_columns == 1:
+        estimates = fitted.parameters | fitted.mixing.derived(fitted.batch.weights[0])
+        samples = _exported(fitted, batch) | fitted.mixing.derived(batch.weights)
+        if cuts_of(fitted):
             estimates["cut_points"], samples["cut_points"] = matched_cuts(fitted, batch)
             notes += _cut_notes(estimates["cut_points"], samples["cut_points"])
     return Bootstrap(estimates, samples, len(batch.plan), start.notes + notes)
@@ -142,14 +140,14 @@ def _resampled_fits(
     return Batch.join(fits), notes
 
 
-def _exported(estimator: BaseMixture, fitted: Model, batch: Batch) -> dict[str, Any]:
+def _exported(fitted: Model, batch: Batch) -> dict[str, Any]:
     def stacked(values: list[Any]) -> Any:
         if isinstance(values[0], list):
             return [np.array(tables) for tables in zip(*values, strict=True)]
         return np.array(values)
 
     each = [
-        estimator._export(replace(fitted, batch=batch.take(slice(m, m + 1))))
+        replace(fitted, batch=batch.take(slice(m, m + 1))).parameters
         for m in range(len(batch.plan))
     ]
     return {name: stacked([one[name] for one in each]) for name in each[0]}

@@ -10,7 +10,8 @@ from mixwell.compute.ranges import column_ranges
 from mixwell.compute.rows import Rows, is_sparse, join
 from mixwell.data.blocks import merged_rows
 from mixwell.data.dataset import Dataset
-from mixwell.estimators.model import Model
+from mixwell.messages import Message, Setting
+from mixwell.model.model import Model
 
 _MOST_VALUES = 1 << 27  # of one data set: 1 GB
 
@@ -41,8 +42,13 @@ class Simulator:
         rows = join(list(data.source.map(Rows.on_host)))
         if not data.surveyed and (rows.row_weights % 1).any():
             raise ValueError(
-                "likelihood_ratio_test needs whole numbers as sample_weight, since it simulates "
-                "that many rows. Pass relative weights as survey_weight."
+                Message(
+                    "The test needs whole numbers as ",
+                    Setting("sample_weight"),
+                    ", since it simulates that many rows. Pass relative weights as ",
+                    Setting("survey_weight"),
+                    ".",
+                )
             )
         self.observed = Sets(rows, np.zeros(len(rows), np.int64))
         repeats = 1 if data.surveyed else rows.row_weights.astype(np.int64)
@@ -57,8 +63,7 @@ class Simulator:
         rows = Rows(values, like.gaps, like.weights if self.surveyed else like.weights[:0])
         if is_sparse(like.values):
             return Sets(replace(rows, values=type(like.values)(values)), owner)
-        if model.mixture.noise:
-            rows = replace(rows, background=model.encoding.noise_density(values, like.gaps))
+        rows = model.mixing.arranged(replace(rows, side=like.side))
         if not model.family.discrete:
             return Sets(rows, owner)
         tagged = np.column_stack([owner, values])  # merging sorts by the first column

@@ -8,15 +8,15 @@ import numpy as np
 
 from mixwell._types import Array
 from mixwell.engine.batch import Mixture, make_plan
-from mixwell.engine.effort import Effort
 from mixwell.engine.loop import run
-from mixwell.engine.partitions import from_partitions
-from mixwell.engine.pool import Pool
-from mixwell.engine.search import PRIOR, Search
 from mixwell.engine.stopping import Rule
-from mixwell.estimators.model import Model
 from mixwell.families.profile import Profile
 from mixwell.inference.simulation import Sets
+from mixwell.model.model import Model
+from mixwell.search.effort import Effort
+from mixwell.search.pool import Pool
+from mixwell.search.race import PRIOR, Search
+from mixwell.search.starts import from_partitions
 from mixwell.sources.base import InMemory
 
 # Each way to split: along a random direction or by how unlikely a row is, and the number of

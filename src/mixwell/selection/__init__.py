@@ -1,6 +1,6 @@
 """Choosing the number of components, the covariance structure and the family."""
 
-from mixwell.selection.choosing import select
-from mixwell.selection.result import Selection
+from mixwell.selection.choosing import rank
+from mixwell.selection.ranking import Ranking
 
-__all__ = ["Selection", "select"]
+__all__ = ["Ranking", "rank"]

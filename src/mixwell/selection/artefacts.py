@@ -102,7 +102,7 @@ def _is_freer(candidate: Candidate, leader: Candidate) -> bool:
 def _scale_of(candidate: Candidate) -> tuple[object, ...]:
     """Equal for candidates that can score the same cells, as Gaussian and Student-t can."""
     encoding, mixture = candidate.data.encoding, candidate.mixture
-    return encoding.transforms, encoding.used, mixture.noise, mixture.family.n_continuous
+    return encoding.transforms, encoding.used, mixture.mixing.name, mixture.family.n_continuous
 
 
 def _overrule_recording(sound: list[Candidate], criterion: str, rng: np.random.Generator) -> None:

@@ -1,6 +1,5 @@
 """The candidates of a selection, and how they are scored."""
 
-import copy
 import math
 from dataclasses import dataclass
 from typing import Any
@@ -10,21 +9,22 @@ import numpy as np
 from mixwell._types import Array
 from mixwell.data.dataset import Dataset
 from mixwell.engine.batch import Batch, Mixture
-from mixwell.engine.pool import Pool, flaws_of
-from mixwell.estimators import criteria
-from mixwell.estimators.base import BaseMixture
-from mixwell.estimators.notes import passed_over
-from mixwell.estimators.registry import family_name
-from mixwell.estimators.separation import Separation
+from mixwell.model import criteria
+from mixwell.model.fitting import fit_data
+from mixwell.model.notes import passed_over
+from mixwell.model.result import Result
+from mixwell.model.separation import Separation
+from mixwell.model.spec import Spec
+from mixwell.search.pool import Pool, flaws_of
 
 CRITERIA = ("bic", "icl", "aic", "sabic", "cv")
 
 
 @dataclass(eq=False)
 class Candidate:
-    """`estimator` is unfitted. `batch` is the best model so far, and None if none was tried."""
+    """`batch` is the best model so far, and None if none was tried."""
 
-    estimator: BaseMixture
+    spec: Spec
     data: Dataset
     mixture: Mixture
     batch: Batch | None = None
@@ -36,15 +36,15 @@ class Candidate:
     passed_over: str | None = None
     searched: bool = False  # in full
     overruled: str | None = None  # why its score, though better than the winner's, doesn't count
-    fitted: BaseMixture | None = None
+    fitted: Result | None = None
 
     @property
     def size(self) -> int:
-        return self.estimator.n_components
+        return self.spec.size
 
     @property
     def covariance_type(self) -> str | None:
-        name = getattr(self.estimator, "covariance_type", None)
+        name = self.spec.get("covariance_type")
         return name if self.mixture.family.n_continuous else None
 
     @property
@@ -70,16 +70,14 @@ class Candidate:
             self.size,
         )
 
-    def finished(self) -> BaseMixture:
-        """The candidate as an estimator, run to full convergence on all rows."""
+    def finished(self) -> Result:
+        """The candidate, run to full convergence on all rows."""
         if self.fitted is None:
-            estimator = copy.copy(self.estimator)
-            with estimator._working():
-                estimator._fit_data(
-                    self.data, np.random.default_rng(self.size), self.batch, self.optima
-                )
-            self.fitted, self.log_likelihood = estimator, estimator.log_likelihood_
-            self.batch = batch = estimator._model.batch
+            rng = np.random.default_rng(self.size)
+            with self.spec.working():
+                self.fitted = fit_data(self.spec, self.data, rng, None, self.batch, self.optima)
+            self.log_likelihood = self.fitted.findings["log_likelihood"]
+            self.batch = batch = self.fitted.model.batch
             self.mass = batch.weights[0] * self.data.n_rows
             self.passed_over = passed_over(flaws_of(self.mixture, batch, self.mass[None])[0])
         return self.fitted
@@ -88,7 +86,7 @@ class Candidate:
         known = not math.isnan(self.log_likelihood)
         names = [name for name in CRITERIA if name != "cv" or name == criterion]
         return {
-            "family": family_name(self.estimator),
+            "family": self.spec.name,
             "covariance_type": self.covariance_type,
             "n_components": self.size,
             "log_likelihood": self.log_likelihood if known else None,

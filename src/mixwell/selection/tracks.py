@@ -7,15 +7,15 @@ import numpy as np
 
 from mixwell._types import Array
 from mixwell.engine.batch import ALL_ROWS, Batch, make_plan
-from mixwell.engine.effort import Effort
 from mixwell.engine.loop import run
-from mixwell.engine.moves import Neighbourhood
 from mixwell.engine.passes import Pass
-from mixwell.engine.pool import Pool, flaws_of
-from mixwell.engine.search import Search
 from mixwell.engine.stopping import Rule, Status
-from mixwell.estimators.notes import passed_over
-from mixwell.estimators.separation import Separation
+from mixwell.model.notes import passed_over
+from mixwell.model.separation import Separation
+from mixwell.search.effort import Effort
+from mixwell.search.moves import Neighbourhood
+from mixwell.search.pool import Pool, flaws_of
+from mixwell.search.race import Search
 from mixwell.selection.candidates import Candidate
 
 GLANCE = Effort(starts=6, survivors=1, steps=15)
@@ -29,7 +29,7 @@ class Track:
     def __init__(self, candidates: list[Candidate], rng: np.random.Generator) -> None:
         first = candidates[0]
         self.candidates, self.data, self.mixture = candidates, first.data, first.mixture
-        self.rule, plan = first.estimator._rule, make_plan([c.size for c in candidates])
+        self.rule, plan = first.spec.rule, make_plan([c.size for c in candidates])
         self._scores, self._spurious = np.full(len(plan), -np.inf), np.ones(len(plan), bool)
         self.search = Search(self.mixture, self.data.sample, plan, self.rule, GLANCE, rng)
 
@@ -66,7 +66,7 @@ class Track:
             self.mixture.family,
             search.rows,
             max(c.size for c in chosen),
-            chosen[0].estimator.n_init,
+            chosen[0].spec["n_init"],
         )
         search.effort = replace(effort, patience=max(effort.patience - 1, 1), rugged_patience=2)
         raced = search.race(

@@ -9,8 +9,8 @@ from mixwell.compute.rows import Rows
 from mixwell.compute.sweep import WEIGHTS
 from mixwell.engine.batch import Batch, make_plan
 from mixwell.engine.loop import run
-from mixwell.engine.search import PRIOR, Search
 from mixwell.engine.stopping import Rule
+from mixwell.search.race import PRIOR, Search
 from mixwell.selection.tracks import GLANCE, Partitions, Track
 from mixwell.sources.base import Source
 

@@ -1,7 +1,8 @@
 """Models as JSON files. docs/model-file.md describes the format."""
 
-from mixwell.storage.documents import FORMAT_VERSION, from_document, to_document
-from mixwell.storage.text import dumps, load, read_document, save
+from mixwell.storage.documents import FORMAT_VERSION, result_from, to_document
+from mixwell.storage.loading import from_document, load
+from mixwell.storage.text import dumps, read_document, save
 
 __all__ = [
     "FORMAT_VERSION",
@@ -9,6 +10,7 @@ __all__ = [
     "from_document",
     "load",
     "read_document",
+    "result_from",
     "save",
     "to_document",
 ]

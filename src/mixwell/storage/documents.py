@@ -1,6 +1,5 @@
-"""A fitted estimator as a dictionary of JSON's types, and back."""
+"""A result as a dictionary of JSON's types, and back."""
 
-import inspect
 from dataclasses import replace
 from numbers import Integral
 from typing import Any
@@ -9,10 +8,13 @@ import numpy as np
 
 from mixwell.data.encoding import Encoding
 from mixwell.data.redundancy import Redundancy
-from mixwell.estimators.base import BaseMixture
-from mixwell.estimators.registry import ESTIMATORS, estimator_class, family_name
 from mixwell.families.checks import checked_array
-from mixwell.storage.results import restore_results, results_of
+from mixwell.families.registry import FAMILIES
+from mixwell.messages import Message, Setting
+from mixwell.model.parameters import build, described, description_names
+from mixwell.model.result import Result, as_result
+from mixwell.model.spec import Spec
+from mixwell.storage.results import findings_of, with_findings
 from mixwell.storage.values import list_of, plain, typed
 
 FORMAT_VERSION = 1
@@ -20,81 +22,66 @@ FORMAT_VERSION = 1
 _BY_COLUMN = ("transforms", "families")
 # These say what the parameters mean, so they stand beside them and not under "settings".
 _DESCRIBING = ("n_components", "covariance_type", "noise", *_BY_COLUMN)
-_DERIVED = ("families", "n_trials", "noise_weight")
 
 
-def to_document(estimator: BaseMixture) -> dict[str, Any]:
-    """All that `save` writes. The parameters are in float64, also after a float32 fit."""
-    model = estimator._model
+def to_document(fitted: Any) -> dict[str, Any]:
+    """All that `save` writes of a result or an estimator. The parameters are always in float64."""
+    result = as_result(fitted)
+    spec, model = result.spec, result.model
     document = {
         "format_version": FORMAT_VERSION,
-        "family": family_name(estimator),
+        "family": spec.name,
         "columns": model.encoding.names,
         "n_components": model.size,
     }
-    if hasattr(estimator, "covariance_type"):
-        document["covariance_type"] = estimator.covariance_type
-    derived = estimator._derived(model)
-    document |= estimator._export(model)
-    document |= {name: derived[name] for name in _DERIVED if name in derived}
-    document |= _columns_of(model.encoding)
-    if getattr(estimator.weights_, "dtype", None) == np.float32:
-        document["dtype"] = "float32"
-    return plain(document | {"settings": _settings_of(estimator)} | results_of(estimator))
+    if spec.owner and "family_class" not in vars(spec.owner) and spec.name != spec.owner_name:
+        document["estimator"] = spec.owner_name
+    if spec.get("covariance_type"):
+        document["covariance_type"] = spec["covariance_type"]
+    document |= model.parameters | model.mixing.derived(model.batch.weights[0])
+    document |= _columns_of(model.encoding) | ({"noise": True} if model.noise else {})
+    return plain(document | {"settings": _settings_of(spec)} | findings_of(result))
 
 
 def _columns_of(encoding: Encoding) -> dict[str, Any]:
-    keys, redundancy = encoding.names or range(encoding.n_columns), encoding.redundancy
-    described: dict[str, Any] = {}
-    if encoding.levels:
-        described["categories"] = list(encoding.levels.values())
-    if encoding.transforms:
-        described["transforms"] = {keys[j]: own.spec() for j, own in encoding.transforms.items()}
-    if encoding.box is not None:
-        box = np.sort(redundancy.restore(encoding.box), axis=0) if redundancy else encoding.box
-        described |= {"noise": True, "noise_box": box}
-    if redundancy:
-        described["redundancy"] = {k: v for k, v in vars(redundancy).items() if k != "kept"}
-    return described
+    redundancy = vars(encoding.redundancy) if encoding.redundancy else {}
+    entries = {
+        "families": encoding.families,
+        "categories": list(encoding.levels.values()),
+        "transforms": {encoding.keys[j]: own.spec() for j, own in encoding.transforms.items()},
+        "redundancy": {name: values for name, values in redundancy.items() if name != "kept"},
+        "dtype": "float32" * encoding.single,
+    }
+    return {name: value for name, value in entries.items() if value} | encoding.facts
 
 
-def _settings_of(estimator: BaseMixture) -> dict[str, Any]:
+def _settings_of(spec: Spec) -> dict[str, Any]:
     """Those that differ from their defaults, apart from functions, generators and partitions."""
-    settings = estimator.get_params(deep=False)
-    for name, kind in (("random_state", Integral), ("init_params", str)):
-        if not isinstance(settings.get(name), kind):
-            settings.pop(name, None)
-    defaults = inspect.signature(type(estimator)).parameters
+    kinds = {"random_state": Integral, "init_params": str}
     return {
         name: value
-        for name, value in settings.items()
+        for name, value in spec.settings.items()
         if name not in _DESCRIBING
+        and isinstance(value, kinds.get(name, object))
         and not callable(value)
-        and plain(value) != plain(defaults[name].default)
+        and plain(value) != plain(spec.defaults[name])
     }
 
 
-def class_of(document: dict[str, Any]) -> type[BaseMixture]:
-    """The estimator that the document names, or else the one that has its parameters."""
-    family = document.get("family")
-    if family is None and "format_version" in document and "settings" in document:
-        raise ValueError("family is missing.")
-    if family is None:
-        return _class_by_parameters(document)
-    classes = BaseMixture.__subclasses__()
-    for known in classes:  # A family that a user added goes by its class's name.
-        classes.extend(known.__subclasses__())
-    added = (known for known in reversed(classes) if known.__name__ == family)
-    return next(added, None) or estimator_class(family)
-
-
-def _class_by_parameters(document: dict[str, Any]) -> type[BaseMixture]:
-    given = {name for own in ESTIMATORS.values() for name in own.parameter_names} & document.keys()
-    given |= {"categories", "families"} & document.keys()
-    for known in ESTIMATORS.values():
-        if given <= {*known.parameter_names, *known.description_names, *known._get_param_names()}:
-            return known
+def spec_of(document: dict[str, Any]) -> Spec:
+    """The defaults of the family that it names, or else of the plainest with its parameters."""
+    if document.get("family") is not None:
+        return Spec.of(document["family"])
+    given = (_parameter_names() | {"categories", "families"}) & document.keys()
+    specs = sorted(map(Spec.of, FAMILIES), key=lambda spec: spec.family.takes_levels)
+    for spec in specs * (not {"format_version", "settings"} <= document.keys()):
+        if given <= {*spec.parameter_names, *description_names(spec), *spec.defaults}:
+            return spec
     raise ValueError("family is missing.")
+
+
+def _parameter_names() -> set[str]:
+    return {name for family in FAMILIES.values() for name in family.parameter_names}
 
 
 def describing_settings(document: dict[str, Any]) -> dict[str, Any]:
@@ -113,9 +100,8 @@ def describing_settings(document: dict[str, Any]) -> dict[str, Any]:
 
 def check_outline(document: Any) -> None:
     """Check what must be sound before anything else can be read."""
-    if not isinstance(document, dict) or not document.keys() & {"format_version", "weights"}.union(
-        *(known.parameter_names for known in ESTIMATORS.values())
-    ):
+    telling = {"format_version", "weights", *_parameter_names()}
+    if not isinstance(document, dict) or not document.keys() & telling:
         raise ValueError("It holds no model: a JSON object with weights and other parameters.")
     version = typed(document.get("format_version", 1), int, "format_version", "a whole number")
     if version > FORMAT_VERSION:
@@ -131,8 +117,6 @@ def check_outline(document: Any) -> None:
             raise ValueError("by and models can't be empty.")
     if document.get("columns") is not None:
         list_of(document["columns"], str, "columns", "names")
-    if typed(document.get("n_trials", 1), int, "n_trials", "a whole number") >= 2**63:
-        raise ValueError("n_trials is too large.")
     if document.get("categories") is not None:
         for levels in list_of(document["categories"], list, "categories", "lists"):
             if not all(isinstance(level, str | int | float) for level in levels):
@@ -148,37 +132,27 @@ def of_group(document: dict[str, Any], group: Any) -> dict[str, Any]:
     if group is None or str(group) not in document["models"]:
         problem = "" if group is None else f", but none for {group!r}"
         example = next(iter(document["models"]))
-        raise ValueError(
-            f"It has a model for each {document['by']!r}{problem}. For example, pass "
-            f"group={example!r}."
-        )
+        problem = f"It has a model for each {document['by']!r}{problem}. For example, pass "
+        raise ValueError(Message(problem, Setting("group", example), "."))
     return document["models"][str(group)]
 
 
-def from_document(document: Any) -> BaseMixture:
-    """The inverse of `to_document`. Only the weights and the family's parameters are needed."""
+def result_from(document: Any, defaults: Spec | None = None) -> Result:
+    """The inverse of `to_document`. `defaults` are those of the estimator that is to hold it."""
     check_outline(document)
-    estimator = _unfitted(document)
-    parameters = {"columns": None} | document
-    if (names := parameters["columns"]) and set(document.get("families", names)) != set(names):
+    spec = _with_settings(defaults or spec_of(document), document)
+    if (names := document.get("columns")) and set(document.get("families", names)) != set(names):
         raise ValueError("families must have an entry for each of the columns, and no other.")
-    encoding = estimator._described(parameters)
+    encoding = replace(described(spec, document), single=document.get("dtype") == "float32")
     if document.get("redundancy") is not None:
-        if "means" not in document or encoding.groups:
+        if not spec.family.elliptical:
             raise ValueError("redundancy has no meaning in this family.")
         redundancy = _redundancy(document["redundancy"], encoding.n_columns)
-        box = None if encoding.box is None else encoding.box[:, redundancy.kept]
-        encoding = replace(encoding, redundancy=redundancy, box=box)
-    if encoding.box is not None and (encoding.box[0] > encoding.box[1]).any():
-        raise ValueError("noise_box must hold each column's lowest value, then its highest.")
-    model = estimator._build(encoding, parameters)
-    estimator._publish(model, single=document.get("dtype") == "float32")
-    restore_results(estimator, document)
-    return estimator
+        encoding = replace(encoding, redundancy=redundancy)
+    return with_findings(Result(spec, build(spec, encoding, document)), document)
 
 
-def _unfitted(document: dict[str, Any]) -> BaseMixture:
-    known = class_of(document)
+def _with_settings(spec: Spec, document: dict[str, Any]) -> Spec:
     if document.get("weights") is None:
         raise ValueError("weights is missing.")
     size = len(list_of(document["weights"], int | float, "weights", "numbers"))
@@ -188,13 +162,14 @@ def _unfitted(document: dict[str, Any]) -> BaseMixture:
         raise ValueError(
             f"n_components is {settings['n_components']!r}, but there are {size} weights."
         )
-    if unknown := settings.keys() - known._get_param_names():
-        raise ValueError(f"{known.__name__} has no setting {min(unknown)!r}.")
-    if isinstance(settings.get("fixed"), list):
-        settings["fixed"] = tuple(settings["fixed"])
-    estimator = known(**settings)
-    estimator._check_settings()
-    return estimator
+    if document.get("estimator") not in (None, spec.owner_name):  # whose own settings are lost
+        settings = {name: value for name, value in settings.items() if name in spec.defaults}
+    for name in ("fixed", "mixing"):
+        if isinstance(settings.get(name), list):
+            settings[name] = tuple(settings[name])
+    spec = spec.replace(**settings)
+    spec.check()
+    return spec
 
 
 def _redundancy(given: Any, n_columns: int) -> Redundancy:

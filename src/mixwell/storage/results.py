@@ -1,13 +1,14 @@
 """What a fit found out besides the parameters, to and from a model file."""
 
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
 
-from mixwell.estimators import criteria
-from mixwell.estimators.base import BaseMixture
-from mixwell.estimators.separation import Separation
 from mixwell.families.checks import checked_array
+from mixwell.model import criteria
+from mixwell.model.result import Result
+from mixwell.model.separation import Separation
 from mixwell.storage.values import list_of, typed
 
 # A fit sets all of these. A model made from parameters has none.
@@ -62,11 +63,10 @@ _READERS: dict[str, Any] = {
 }
 
 
-def results_of(estimator: BaseMixture) -> dict[str, Any]:
-    estimator._complete()
-    attributes = {name[:-1]: value for name, value in vars(estimator).items() if name[-1] == "_"}
+def findings_of(result: Result) -> dict[str, Any]:
+    attributes = result.findings
     results: dict[str, Any] = {name: attributes.get(name) for name in _OF_EVERY_FIT}
-    results |= {"n_parameters": estimator._n_parameters(), "bic": None}
+    results |= {"n_parameters": result.model.n_parameters, "bic": None}
     if results["n_rows"] and (total := results["log_likelihood"]) is not None:
         results["bic"] = criteria.bic(total, results["n_parameters"], results["n_rows"])
         results["aic"] = criteria.aic(total, results["n_parameters"])
@@ -76,17 +76,14 @@ def results_of(estimator: BaseMixture) -> dict[str, Any]:
     return results | {name: attributes[name] for name in _READERS if name in attributes}
 
 
-def restore_results(estimator: BaseMixture, document: dict[str, Any]) -> None:
-    found = {
-        name + "_": read(document[name], name)
-        for name, read in _READERS.items()
-        if document.get(name) is not None
-    }
-    if document.get("separation") is not None:
-        found["separation_"] = _separation(
-            document["separation"], estimator.n_components + estimator.noise
-        )
-    estimator.__dict__.update({"notes_": []} | found)
+def with_findings(result: Result, document: dict[str, Any]) -> Result:
+    given = {name: value for name, value in document.items() if value is not None}
+    found = {name: read(given[name], name) for name, read in _READERS.items() if name in given}
+    if "separation" in given:
+        slots = result.model.size + result.model.mixing.extra_slots
+        found["separation"] = _separation(given["separation"], slots)
+    measures = {name: found.pop(name) for name in found.keys() - vars(result).keys()}
+    return replace(result, measures=measures, **found)
 
 
 def _separation(given: Any, slots: int) -> Separation:

@@ -6,10 +6,11 @@ from typing import Any
 import numpy as np
 
 from mixwell.data.encoding import sorted_levels
-from mixwell.estimators.base import BaseMixture
 from mixwell.families.layouts import Layout
 from mixwell.files.atomic import PathLike
-from mixwell.storage.documents import class_of, describing_settings
+from mixwell.model.result import Result
+from mixwell.model.spec import Spec
+from mixwell.storage.documents import describing_settings, spec_of
 from mixwell.storage.text import blaming, read_document
 from mixwell.storage.values import typed
 
@@ -23,9 +24,9 @@ class Start:
         with blaming(path):
             if "by" in self._document:
                 raise ValueError("It has a model for each group, and a start is one model.")
-            self.estimator_class = class_of(self._document)
+            self.spec = spec_of(self._document)
             self._settings = describing_settings(self._document)
-            names = ("weights", *self.estimator_class.parameter_names)
+            names = ("weights", *self.spec.parameter_names)
             self._values = {n: self._document[n] for n in names if self._document.get(n)}
             self._levels = self._sort_levels()
             self.size = self._count_components()
@@ -36,9 +37,7 @@ class Start:
         if not self._values:
             raise ValueError("It has no parameters to start from.")
         name, values = next(iter(self._values.items()))
-        by_column = (
-            name == "probabilities" and "categories" in self.estimator_class.description_names
-        )
+        by_column = name == "probabilities" and self.spec.family.takes_levels
         return len(typed(values[0] if by_column else values, list, name, "a list"))
 
     def _sort_levels(self) -> list[list[str]] | None:
@@ -55,26 +54,26 @@ class Start:
         ]
         return [list(map(str, own)) for own in levels]
 
-    def apply(self, estimator: BaseMixture, columns: Sequence[str], keep: Collection[str]) -> None:
-        """Give the estimator this start, and the file's settings apart from those to `keep`."""
+    def apply(self, spec: Spec, columns: Sequence[str], keep: Collection[str]) -> Spec:
+        """The spec with this start, and the file's settings apart from those to `keep`."""
         with blaming(self._path):
             if self.columns and _folded(self.columns) != _folded(columns):
                 raise ValueError(f"Its columns are {self.columns}, but {columns} are to be fitted.")
             settings = self._settings | {f"{n}_init": value for n, value in self._values.items()}
             if "covariance_type" in keep and {"covariance_type", "covariances_init"} <= {*settings}:
-                settings["covariances_init"] = self._covariances(estimator, len(columns))
+                settings["covariances_init"] = self._covariances(spec, len(columns))
             if self.columns:  # The table's own spelling of a name is the one that a fit knows.
                 spelt = dict(zip(self.columns, columns, strict=True))
                 for name in settings.keys() & {"transforms", "families"}:
                     settings[name] = {spelt.get(k, k): v for k, v in settings[name].items()}
-        known = set(estimator._get_param_names()) - set(keep)
-        if settings.get("noise") and "noise" not in estimator._get_param_names():
+        known = set(spec.defaults) - set(keep)
+        if settings.get("noise") and "noise" not in spec.defaults:
             settings.pop("weights_init", None)
-        estimator.set_params(**{name: settings[name] for name in settings.keys() & known})
+        return spec.replace(**{name: settings[name] for name in settings.keys() & known})
 
-    def _covariances(self, estimator: Any, n_columns: int) -> Any:
-        """In the shape of the estimator's structure, where the file has another."""
-        old, new = Layout(self._settings["covariance_type"]), Layout(estimator.covariance_type)
+    def _covariances(self, spec: Spec, n_columns: int) -> Any:
+        """In the shape of the spec's structure, where the file has another."""
+        old, new = Layout(self._settings["covariance_type"]), Layout(spec["covariance_type"])
         given = self._values["covariances"]
         if old.name == new.name:
             return given
@@ -84,9 +83,9 @@ class Start:
         matrices = old.matrices(checked, self.size, n_columns)
         return new.export(matrices * np.eye(n_columns) if new.diagonal else matrices)
 
-    def check_levels(self, fitted: BaseMixture) -> None:
+    def check_levels(self, fitted: Result) -> None:
         """Refuse a fit whose start was meant for other levels than the data have."""
-        found = [list(map(str, own)) for own in fitted._model.encoding.levels.values()]
+        found = [list(map(str, own)) for own in fitted.model.encoding.levels.values()]
         for given, own in zip(self._levels or (), found, strict=False):
             if _folded(given) != _folded(own):
                 with blaming(self._path):

@@ -9,9 +9,9 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from mixwell.estimators.base import BaseMixture
 from mixwell.files.atomic import PathLike, atomic_write
-from mixwell.storage.documents import check_outline, from_document, of_group, to_document
+from mixwell.messages import Message, message_of
+from mixwell.storage.documents import check_outline, to_document
 
 # What JSON allows raw, but a terminal would obey or UTF-8 can't hold.
 _UNPRINTABLE = re.compile("[\x7f-\x9f\u2028-\u202e\u2066-\u2069\ud800-\udfff]")
@@ -38,9 +38,9 @@ def dumps(document: Any) -> str:
     return _UNPRINTABLE.sub(lambda found: f"\\u{ord(found[0]):04x}", text) + "\n"
 
 
-def save(estimator: BaseMixture, path: PathLike) -> None:
-    """Write a fitted estimator as JSON. An earlier file stays whole if that fails."""
-    text = dumps(to_document(estimator))
+def save(fitted: Any, path: PathLike) -> None:
+    """Write a result or a fitted estimator as JSON. An earlier file stays whole if that fails."""
+    text = dumps(to_document(fitted))
     with atomic_write(path, "w") as file:
         file.write(text)
 
@@ -51,7 +51,9 @@ def blaming(path: PathLike) -> Iterator[None]:
     try:
         yield
     except (ValueError, TypeError, OverflowError) as error:
-        raise ValueError(f"Cannot use the model file {os.fspath(path)}: {error}") from None
+        raise ValueError(
+            Message(f"Cannot use the model file {os.fspath(path)}: ", message_of(error))
+        ) from None
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
@@ -73,13 +75,3 @@ def read_document(path: PathLike) -> dict[str, Any]:
             raise ValueError(f"It is damaged or is not JSON ({error}).") from None
         check_outline(document)
     return document
-
-
-def load(path: PathLike, group: Any = None) -> BaseMixture:
-    """The fitted estimator in a file that `save` wrote, or that was typed by hand.
-
-    `group` picks one of the models that `mixwell fit --by` saved together.
-    """
-    document = read_document(path)
-    with blaming(path):
-        return from_document(of_group(document, group))

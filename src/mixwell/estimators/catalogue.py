@@ -1,0 +1,115 @@
+"""The estimators that add nothing to the base but their family's settings."""
+
+from dataclasses import dataclass
+from typing import Any
+
+from mixwell.estimators.base import BaseMixture
+from mixwell.families.categorical import Categorical
+from mixwell.families.gamma import Gamma
+from mixwell.families.multinomial import Multinomial
+from mixwell.families.poisson import Poisson
+from mixwell.families.product import Product
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class MultinomialMixture(BaseMixture):
+    """A mixture of multinomials. A row is counts over the same items, with any total.
+
+    X may be sparse. It has the common settings of `GaussianMixture`, and `probabilities_init`.
+
+    Attributes
+    ----------
+    probabilities_ : array of (components, items)
+    n_trials_ : int
+        The median total of a row, which `sample` gives to the rows that it draws.
+    """
+
+    family_class = Multinomial
+    probabilities_init: Any = None
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class PoissonMixture(BaseMixture):
+    """A mixture of Poisson distributions, with the columns independent within a component.
+
+    X may be sparse, or have gaps. It has the common settings of `GaussianMixture`, and
+    `rates_init`.
+
+    Attributes
+    ----------
+    rates_ : array of (components, columns)
+    """
+
+    family_class = Poisson
+    rates_init: Any = None
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class CategoricalMixture(BaseMixture):
+    """Latent classes over columns of text, integers or booleans, with gaps.
+
+    It has the common settings of `GaussianMixture`, and `probabilities_init`. A level that the fit
+    never saw counts as a gap.
+
+    Attributes
+    ----------
+    categories_ : list of arrays
+        Each column's levels, sorted.
+    probabilities_ : list of arrays of (components, levels)
+        One for each column.
+    """
+
+    family_class = Categorical
+    probabilities_init: Any = None
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class GammaMixture(BaseMixture):
+    """A mixture of gamma distributions, for positive amounts that are independent in a component.
+
+    X may have gaps. It has the common settings of `GaussianMixture`, `means_init` and
+    `shapes_init`.
+
+    Attributes
+    ----------
+    means_, shapes_ : arrays of (components, columns)
+        A variance is the squared mean over the shape.
+    """
+
+    family_class = Gamma
+    means_init: Any = None
+    shapes_init: Any = None
+
+
+@dataclass(repr=False, eq=False, kw_only=True)
+class MixedMixture(BaseMixture):
+    """A mixture for a table whose columns are of different kinds, with gaps in any.
+
+    Within a component the continuous columns are jointly Gaussian or Student-t, and every other
+    column is independent. It has the settings of `GaussianMixture` apart from `noise`, and this.
+
+    Parameters
+    ----------
+    families : dict, optional
+        `{column: "poisson"}`, or the name of any other family. Of the columns that it
+        leaves out, text and two-valued ones are categorical, and other numbers are Gaussian.
+
+    Attributes
+    ----------
+    families_ : dict
+        The family of every column.
+    means_, covariances_, dofs_, rates_, probabilities_, categories_
+        As in each family's own estimator, over that family's columns, if it has any. A name
+        that an earlier family has taken gets a prefix, as in `gamma_means_`.
+    """
+
+    family_class = Product
+    families: Any = None
+    covariance_type: str = "full"
+    reg_covar: float | None = None
+    transforms: Any = None
+    means_init: Any = None
+    covariances_init: Any = None
+    dofs_init: Any = None
+    rates_init: Any = None
+    probabilities_init: Any = None

@@ -1,0 +1,1 @@
+"""How the weights of the components are modelled: the plug beside the family."""

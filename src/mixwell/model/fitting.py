@@ -1,0 +1,204 @@
+"""`fit`: from a spec and data to a result."""
+
+import time
+from functools import partial
+from numbers import Integral
+from typing import Any
+
+import numpy as np
+
+from mixwell._types import Array
+from mixwell.data.dataset import Dataset
+from mixwell.data.sampling import draw_sample
+from mixwell.engine.batch import Batch, Mixture, make_plan
+from mixwell.engine.loop import Fit
+from mixwell.engine.stopping import ACCEPTED, LIKELIHOOD, N_ITER, Status
+from mixwell.families.layouts import Layout
+from mixwell.messages import Message, Setting
+from mixwell.model import diagnostics, notes
+from mixwell.model.model import Model
+from mixwell.model.parameters import accept
+from mixwell.model.reading import read
+from mixwell.model.result import Result
+from mixwell.model.separation import EXACT_SEPARATION, Separation
+from mixwell.model.settings import generator
+from mixwell.model.spec import Spec
+from mixwell.search.climb import Fitting
+from mixwell.search.pool import Pool, flaws_of
+from mixwell.search.starts import from_labels
+
+
+def fit(spec: Spec, X: Any, previous: Result | None = None, **per_row: Any) -> Result:
+    """Fit the rows X, afresh or on from a `previous` result."""
+    rng = generator(spec["random_state"])
+    with spec.working():
+        return fit_data(spec, read(spec, X, rng, per_row, previous), rng, previous)
+
+
+def check_size(spec: Spec, data: Dataset) -> None:
+    size = Setting("n_components", spec.size)
+    if max(data.n_given, data.n_rows) < spec.size:
+        problem = f" has fewer rows than components: n_samples={data.n_given}, but "
+        raise ValueError(Message(Setting("X"), problem, size, "."))
+    if data.highest_label >= spec.size:
+        culprit = Setting("labels" if isinstance(spec["init_params"], str) else "init_params")
+        problem = f" names the component {data.highest_label}, but with "
+        raise ValueError(Message(culprit, problem, size, f" the last is {spec.size - 1}."))
+
+
+def mixture_for(spec: Spec, data: Dataset, previous: Result | None = None) -> Mixture:
+    """Adapted to the data, with the starting values in the family's form."""
+    encoding, starts, suffix = data.encoding, dict(spec.starts), "_init"
+    family = spec.family_over(encoding).adapted(data.profile)
+    if "precisions" in starts:
+        if "covariances" in starts:
+            raise ValueError("Give covariances_init or precisions_init, not both.")
+        layout, shape = Layout(spec["covariance_type"]), (spec.size, encoding.n_columns)
+        precisions = layout.checked(starts.pop("precisions"), *shape, "precisions_init")
+        starts["covariances"] = layout.inverse(precisions)
+    if previous:
+        held = {name: value for name, value in starts.items() if name in spec.fixed}
+        starts, suffix = previous.model.parameters | held, "_"
+    if "weights" in spec.fixed:
+        starts.setdefault("weights", np.full(spec.size, 1 / spec.size))
+    for name in sorted(spec.fixed - starts.keys())[:1]:
+        problem = f" holds {name!r}, so ", Setting(f"{name}_init"), " must give their values."
+        raise ValueError(Message(Setting("fixed"), *problem))
+    for name in sorted(starts.keys() - {"weights", *family.fields})[:1]:
+        unused = f" is given, but no column's family has {name}."
+        raise ValueError(Message(Setting(f"{name}_init"), unused))
+    mixture = Mixture(family, spec.mixing(encoding))
+    for name, value in starts.items():
+        mixture.given[name] = accept(mixture, encoding, spec.size, name, value, name + suffix)
+    return mixture
+
+
+def fit_data(
+    spec: Spec,
+    data: Dataset,
+    rng: np.random.Generator,
+    previous: Result | None = None,
+    found: Batch | None = None,
+    optima: Pool | None = None,
+) -> Result:
+    """`found` is the winner of a search that has already run, which may give its `optima`."""
+    check_size(spec, data)
+    mixture, plan, method = (
+        mixture_for(spec, data, previous),
+        make_plan(spec.size),
+        spec["init_params"],
+    )
+    fitting = Fitting(
+        mixture,
+        spec.size,
+        data.source,
+        data.sample,
+        sum(data.lengths),
+        partial(draw_sample, data.source, data.lengths, rng=rng),
+        spec.rule,
+        rng,
+        int(spec["random_state"]) if isinstance(spec["random_state"], Integral) else None,
+        _Watcher(spec, data, mixture) if spec["callback"] or spec["verbose"] else None,
+        optima=optima,
+    )
+    searched = False
+    if found is not None:
+        fit, searched = fitting.from_found(found), True
+    elif previous:
+        bound = -np.inf if previous.lower_bound is None else previous.lower_bound
+        fit = fitting.from_start(mixture.placeholder(plan), bound * data.n_rows - data.constant)
+    elif not isinstance(method, str):
+        fit = fitting.from_start(from_labels(mixture, data.partitioned, plan))
+    elif next(iter(mixture.family.fields)) in mixture.given:
+        fit = fitting.from_locations()
+    else:
+        fit, searched = fitting.by_search(method, spec["n_init"]), True
+    interchangeable = all((values == values[0]).all() for values in mixture.given.values())
+    sort = searched and data.highest_label < 0 and interchangeable
+    return conclude(spec, data, mixture, fit, fitting.optima, fitting.notes, sort)
+
+
+def conclude(
+    spec: Spec,
+    data: Dataset,
+    mixture: Mixture,
+    fit: Fit,
+    optima: Pool | None,
+    remarks: list[str],
+    sort: bool,
+) -> Result:
+    """The result of a run that has ended."""
+    if fit.status == Status.FAILED or not np.isfinite(fit.batch.params).all():
+        raise ValueError(
+            "The likelihood left the range of floating-point numbers. Check the start, and "
+            "whether a column mixes values of very different sizes."
+        )
+    flaws = flaws_of(mixture, fit.batch, fit.mass[None, : spec.size])[0]
+    order = stable_order(mixture, fit.batch) if sort else np.arange(spec.size)
+    model = _model(spec, data, mixture, fit.batch.reordered(order))
+    exact = not data.whole and sum(data.lengths) <= EXACT_SEPARATION
+    measure = partial(Separation.of, model.step)
+    separation = data.source.total(measure) if exact else measure(data.sample)
+    history, n_rows = fit.history + data.constant, data.n_rows
+    total = float(history[-1])
+    # With `tol`, scikit-learn's meaning holds: the bound before the last step.
+    lagging = spec["tol"] is not None and len(history) > 1
+    return Result(
+        spec,
+        model,
+        [
+            *notes.data_notes(data, model),
+            *diagnostics.notes(data, model),
+            *dict.fromkeys(remarks),
+            *notes.flaw_notes(flaws[order], model),
+        ],
+        n_rows=n_rows,
+        log_likelihood=total,
+        converged=bool(fit.status == Status.CONVERGED),
+        n_iter=len(history) - 1,
+        n_passes=fit.n_passes,
+        history=history[1:],
+        lower_bound=float(history[-2 if lagging else -1] / n_rows),
+        lower_bounds=(history[:-1] / n_rows).tolist(),
+        optima=notes.describe_optima(optima, total, n_rows / data.sample.row_weights.sum()),
+        separation=separation.scaled_to(n_rows),
+        measures=diagnostics.measures(data, model, total),
+    )
+
+
+def stable_order(mixture: Mixture, batch: Batch) -> Array:
+    location = mixture.family.location(batch.params[0])
+    if location is None:
+        return np.argsort(-batch.weights[0], kind="stable")
+    return np.lexsort(location.T[::-1])
+
+
+def _model(spec: Spec, data: Dataset, mixture: Mixture, batch: Batch) -> Model:
+    return Model(data.encoding, mixture, batch._replace(plan=make_plan(spec.size)), spec.owner_name)
+
+
+class _Watcher:
+    """Shows the kept start's iterations to `callback` and `verbose`."""
+
+    def __init__(self, spec: Spec, data: Dataset, mixture: Mixture) -> None:
+        self.spec, self.data, self.mixture = spec, data, mixture
+        self.history: list[float] = []
+        self.began = time.perf_counter()
+
+    def __call__(self, batch: Batch, progress: Array) -> None:
+        if not progress[0, ACCEPTED] or progress[0, N_ITER] == 0:
+            return
+        self.history.append(total := float(progress[0, LIKELIHOOD]) + self.data.constant)
+        spec, n_iter = self.spec, len(self.history)
+        if spec["verbose"] and n_iter % spec["verbose_interval"] == 0:
+            detail = f"  log-likelihood {total:.6f}  {time.perf_counter() - self.began:.3f} s"
+            print(f"  Iteration {n_iter}{detail * (spec['verbose'] > 1)}")
+        if spec["callback"]:
+            model, history = (
+                _model(spec, self.data, self.mixture, batch.single(0)),
+                np.array(self.history),
+            )
+            so_far = Result(
+                spec, model, log_likelihood=total, converged=False, n_iter=n_iter, history=history
+            )
+            spec["callback"](spec.present(so_far))

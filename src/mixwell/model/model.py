@@ -1,0 +1,207 @@
+"""A fitted mixture, applied to one chunk of rows."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mixwell._types import Array
+from mixwell.compute.rows import Rows, to_host
+from mixwell.compute.threads import in_order, quiet_blas
+from mixwell.data.blocks import Reader, checked_labels, gap_order, row_weights
+from mixwell.data.encoding import Encoding
+from mixwell.engine.batch import Batch, Mixture
+from mixwell.engine.passes import Pass
+from mixwell.families.base import Family
+from mixwell.families.product import Product
+from mixwell.mixing.base import Mixing
+from mixwell.mixing.noise import Noise
+from mixwell.model import set_aside
+from mixwell.model.separation import Separation
+from mixwell.sources.base import Chunk
+
+_SPAN, _DRAWN_CELLS = 8192, 1 << 18  # rows to fill, and values to draw, in one task
+
+
+@dataclass(frozen=True)
+class Model:
+    """`batch` holds one model, in float64. `owner` names it in messages."""
+
+    encoding: Encoding
+    mixture: Mixture
+    batch: Batch
+    owner: str
+
+    @property
+    def family(self) -> Family:
+        return self.mixture.family
+
+    @property
+    def size(self) -> int:
+        return int(self.batch.weights.shape[1])
+
+    @property
+    def mixing(self) -> Mixing:
+        return self.mixture.mixing
+
+    @property
+    def noise(self) -> Noise | None:
+        return self.mixing if isinstance(self.mixing, Noise) else None
+
+    @property
+    def n_parameters(self) -> int:
+        return self.mixture.n_parameters(self.size)
+
+    @property
+    def factors(self) -> list[tuple[Family, list[int], dict[str, str]]]:
+        """Each family in it, with the user's columns and its fields' keys in `parameters`."""
+        family, encoding = self.family, self.encoding
+        if isinstance(family, Product):
+            return list(zip(family.factors, encoding.groups.values(), family.names, strict=True))
+        return [(family, list(range(encoding.n_columns)), {name: name for name in family.fields})]
+
+    @property
+    def parameters(self) -> dict[str, Any]:
+        """The weights and the family's fields as users see them, in float64."""
+        params, redundancy = self.batch.params[0], self.encoding.redundancy
+        fields = self.family.export(params)
+        if redundancy:
+            fields |= set_aside.restored(self.family, params, redundancy)
+        return {"weights": self.batch.weights[0].copy(), **fields}
+
+    @property
+    def derived(self) -> dict[str, Any]:
+        """What else users see of it, which follows from the parameters and the columns."""
+        encoding, derived = self.encoding, self.mixing.derived(self.batch.weights[0])
+        if encoding.redundancy:
+            derived |= set_aside.derived(self.family, self.parameters["covariances"], self.size)
+        else:
+            derived |= self.family.derived(self.step.terms[0])
+        if encoding.levels:
+            derived["categories"] = [encoding.categories(j) for j in encoding.levels]
+        if encoding.groups:
+            derived["families"] = encoding.families
+        return derived
+
+    @cached_property
+    def step(self) -> Pass:
+        return Pass.of(self.mixture, self.batch)
+
+    @cached_property
+    def reader(self) -> Reader:
+        return Reader(self.encoding, self.family, self.mixing, self.owner)
+
+    def rows(self, chunk: Chunk) -> tuple[Rows, Any]:
+        """The chunk's rows for the family, in their own order, and their encoded values."""
+        rows = self.reader.rows(chunk)[0]
+        return self.reader.family_rows(rows), rows.values
+
+    def _output(self, rows: Rows, name: str) -> Array:
+        order = gap_order(rows, self.family)
+        found = getattr(self.step.evaluate(rows if order is None else rows.take(order), name), name)
+        if order is not None:
+            found[order] = found.copy()
+        return found
+
+    def components(self, chunk: Chunk) -> Array:
+        best = self._output(self.rows(chunk)[0], "best")
+        if self.noise:
+            best[best == self.size] = -1
+        return best
+
+    def known_or_best(self, chunk: Chunk) -> Array:
+        best = self.components(chunk)
+        if "labels" not in chunk.per_row:
+            return best
+        labels = checked_labels(chunk, "labels", len(best))
+        return np.where(labels >= 0, labels, best)
+
+    def probabilities(self, chunk: Chunk) -> Array:
+        return self._output(self.rows(chunk)[0], "posterior")
+
+    def scores(self, chunk: Chunk) -> Array:
+        rows, encoded = self.rows(chunk)
+        scores, constants = self._output(rows, "scores"), self.reader.row_constant(encoded)
+        if constants is not None:
+            scores += constants
+        return scores
+
+    def score_totals(self, chunk: Chunk) -> Array:
+        """The weighted log-likelihood, the total weight, and the sample size that criteria use."""
+        scores = self.scores(chunk)
+        weights = row_weights(chunk, len(scores))
+        if not len(weights):
+            return np.array([scores.sum(), len(scores), len(scores)])
+        size = np.count_nonzero(weights) if "survey_weight" in chunk.per_row else weights.sum()
+        return np.array([weights[0] @ scores, weights.sum(), size])
+
+    def separation(self, chunk: Chunk) -> Separation:
+        unlabelled = {name: given for name, given in chunk.per_row.items() if name != "labels"}
+        block = self.reader.block(replace(chunk, per_row=unlabelled))
+        return Separation.of(self.step, self.reader.family_rows(block))
+
+    def imputed(self, chunk: Chunk) -> Array | None:
+        """The rows, in the user's units, with a best guess in each gap; None if they have none."""
+        rows = self.rows(chunk)[0].on_host()
+        if not rows.gaps:
+            return None
+        values = rows.values.astype(np.float64)
+        gapped = np.flatnonzero(np.isnan(values).any(axis=1))
+        order = gap_order(rows.take(gapped), self.family)
+        gapped = gapped if order is None else gapped[order]
+
+        def fill(places: Array) -> None:
+            some = rows.take(places)
+            posterior = self.step.evaluate(some, "posterior").posterior
+            guesses = self.family.impute(self.step.terms, some, posterior[:, : self.size])
+            if self.noise:
+                guesses = guesses + posterior[:, -1:] * self.noise.box.mean(axis=0)
+            values[places] = np.where(np.isnan(some.values), guesses, some.values)
+
+        list(in_order(fill, (gapped[i : i + _SPAN] for i in range(0, len(gapped), _SPAN))))
+        return self.encoding.decode(values[:, : self.family.n_columns])
+
+    def draw(self, n_rows: int, rng: np.random.Generator, like: Any = None) -> tuple[Array, Array]:
+        """Rows of the family's columns, and their components. `like` is as in `Family.sample`."""
+        span = max(_DRAWN_CELLS // self.family.n_columns, 64 * self.size)
+        if n_rows <= span or like is not None:
+            return self._draw_span(n_rows, rng, like)
+        dtype = self._draw_span(0, rng)[0].dtype
+        results = (
+            np.empty((n_rows, self.family.n_columns), dtype),
+            np.empty(n_rows, np.int64),
+        )
+
+        def fill(job: tuple[int, int]) -> None:
+            start, own = job[0], np.random.Generator(np.random.SFC64(job[1]))
+            drawn = self._draw_span(min(span, n_rows - start), own)
+            results[0][start : start + span], results[1][start : start + span] = drawn
+
+        starts = range(0, n_rows, span)
+        with quiet_blas():
+            list(in_order(fill, zip(starts, rng.integers(2**63, size=len(starts)), strict=True)))
+        return results
+
+    def _draw_span(
+        self, n_rows: int, rng: np.random.Generator, like: Any = None
+    ) -> tuple[Array, Array]:
+        """Each component's rows together, and then shuffled while they are in cache."""
+        shares = np.exp(self.step.log_weights[0])
+        counts, order = rng.multinomial(n_rows, shares / shares.sum()), rng.permutation(n_rows)
+        designs: Any = [None] * len(counts)
+        if like is not None:
+            designs = [
+                to_host(like)[rows] for rows in np.split(order.argsort(), counts.cumsum()[:-1])
+            ]
+        drawn = [
+            self.family.sample(params, count, rng, design)
+            for params, count, design in zip(
+                self.batch.params[0], counts.tolist(), designs, strict=False
+            )
+        ]
+        if self.noise:
+            low, high = self.noise.box
+            drawn.append(rng.uniform(low, high, (counts[-1], len(low))))
+        components = np.append(np.arange(self.size), -1)[: len(counts)].repeat(counts)
+        return np.concatenate(drawn).take(order, axis=0), components[order]

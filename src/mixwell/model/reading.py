@@ -1,0 +1,128 @@
+"""From a spec and the user's table to the rows to fit, with their encoding."""
+
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mixwell.compute.rows import Rows
+from mixwell.data import tables
+from mixwell.data.blocks import Reader, by_row
+from mixwell.data.dataset import Dataset
+from mixwell.data.encoding import Encoding
+from mixwell.data.levels import distinct_values, find_levels
+from mixwell.data.redundancy import Redundancy, find_redundancy
+from mixwell.families.categorical import Categorical
+from mixwell.families.gaussian import Gaussian
+from mixwell.families.product import Product
+from mixwell.families.registry import FAMILIES
+from mixwell.model.result import Result
+from mixwell.model.settings import wrong
+from mixwell.model.spec import Spec
+from mixwell.search.climb import sample_size
+from mixwell.sources.base import Source
+
+
+def read(
+    spec: Spec,
+    X: Any,
+    rng: np.random.Generator,
+    per_row: dict[str, Any],
+    previous: Result | None = None,
+) -> Dataset:
+    """The columns are those of the `previous` fit, if there is one to go on from."""
+    if previous:
+        chunks = previous.open(X, **per_row)
+    else:
+        method = spec["init_params"]
+        chunks = spec.open(X, init_params=None if isinstance(method, str) else method, **per_row)
+    first = chunks.first()
+    if previous:
+        encoding = replace(previous.model.encoding, redundancy=None)
+    else:
+        encoding = _encoding(spec, chunks, tables.as_table(first.table))
+    family, mixing = spec.family_over(encoding), spec.mixing()
+    reader, surveyed = (
+        Reader(encoding, family, mixing, spec.owner_name),
+        "survey_weight" in first.per_row,
+    )
+    data = Dataset.read(chunks, reader, surveyed, sample_size(family, spec.size), rng)
+    redundancy = _redundancy(data, family.sets_aside == "linear") if family.sets_aside else None
+    facts = family.facts(data.sample) | mixing.facts(data.ranges)
+    if redundancy or facts:
+        encoding = replace(encoding, redundancy=redundancy, facts=facts)
+        reader = replace(reader, encoding=encoding, mixing=spec.mixing(encoding))
+    return data.finished(reader)
+
+
+def _encoding(spec: Spec, chunks: Source, table: Any) -> Encoding:
+    encoding = Encoding(table.shape[1], tables.column_names(table), single=tables.is_single(table))
+    if issubclass(spec.family, Product):
+        kinds = named_kinds(spec, encoding)
+        named = (n for n, family in FAMILIES.items() if family.elliptical and n in kinds.values())
+        continuous = next(named, Gaussian.name)
+        rest = [j for j in range(encoding.n_columns) if j not in kinds]
+        values = distinct_values(chunks, [j for j in rest if tables.is_numeric(table, j)], 2)
+        kinds |= {j: continuous if len(values.get(j, ())) > 2 else Categorical.name for j in rest}
+        encoding = grouped(encoding, kinds)
+    if places := level_columns(spec, encoding):
+        encoding = replace(encoding, levels=find_levels(chunks, encoding, places))
+    return transformed(spec, encoding)
+
+
+def named_kinds(spec: Spec, encoding: Encoding) -> dict[int, str]:
+    """The columns whose family the setting `families` names."""
+    if not isinstance(named := spec["families"], dict | None):
+        raise wrong("families", 'like {column: "poisson"}', named)
+    kinds = {encoding.place(column): kind for column, kind in (named or {}).items()}
+    allowed = [name for name, family in FAMILIES.items() if not issubclass(family, Product)]
+    for j, kind in kinds.items():
+        if kind not in allowed:
+            raise ValueError(
+                f"The family of column {encoding.labels[j]} must be one of {', '.join(allowed)}; "
+                f"got {kind!r}."
+            )
+    return kinds
+
+
+def grouped(encoding: Encoding, kinds: dict[int, str]) -> Encoding:
+    # Side inputs follow all of the table's columns, so the family that takes them comes last.
+    names = sorted(FAMILIES, key=lambda name: bool(FAMILIES[name].side_inputs))
+    groups = {name: sorted(j for j in kinds if kinds[j] == name) for name in names}
+    return replace(encoding, groups={name: own for name, own in groups.items() if own})
+
+
+def level_columns(spec: Spec, encoding: Encoding) -> list[int]:
+    if encoding.groups:
+        return [
+            j for name, own in encoding.groups.items() if FAMILIES[name].takes_levels for j in own
+        ]
+    return list(range(encoding.n_columns * spec.family.takes_levels))
+
+
+def transformed(spec: Spec, encoding: Encoding) -> Encoding:
+    if spec.get("transforms") is None:
+        return encoding
+    encoding = encoding.with_transforms(spec["transforms"])
+    for name, columns in encoding.groups.items():
+        for j in encoding.transforms.keys() & columns:
+            if "transforms" not in FAMILIES[name].options:
+                raise ValueError(
+                    f"Column {encoding.labels[j]} is {name}, so it takes no transform."
+                )
+    return encoding
+
+
+def _redundancy(data: Dataset, linear: bool) -> Redundancy | None:
+    found = find_redundancy(data.sample.values, data.ranges, linear)
+    unproven = found and not data.whole and found.slopes.any()
+    if unproven and data.source.total(partial(_exceptions, found)):
+        return find_redundancy(data.sample.values, data.ranges, linear=False)
+    return found
+
+
+def _exceptions(redundancy: Any, rows: Rows) -> int:
+    """How many rows break a relation that held in the sample."""
+    broken = by_row(lambda x: (redundancy.squared_errors(x) > 1e4).any(axis=1), rows.values)
+    return int(broken.sum())

@@ -1,0 +1,208 @@
+"""Starts as partitions of the rows, and the models that they give."""
+
+from dataclasses import replace
+from functools import cached_property
+from typing import Any
+
+import numpy as np
+
+from mixwell._types import Array
+from mixwell.compute.kmeans import kmeans
+from mixwell.compute.rows import Rows, is_sparse
+from mixwell.compute.sweep import GROUP, LABELS, START, STOP
+from mixwell.engine.batch import Batch, Mixture
+from mixwell.engine.passes import Pass
+from mixwell.families.base import Family
+from mixwell.sources.base import InMemory, Source
+
+METHODS = ("kmeans", "k-means++", "random", "random_from_data")
+_MAX_AXES = 32
+_WARD_ROWS, _CROWD_ROWS = 400, 2000
+_NONE_KNOWN = np.empty(0, np.int32)
+
+
+class Cloud:
+    """One data set's rows as points, in views that weigh the directions differently."""
+
+    def __init__(self, family: Family, rows: Rows, group: int = 0) -> None:
+        self.values, self.weights = rows.values, np.ascontiguousarray(rows.row_weights)
+        self.known = np.ascontiguousarray(rows.labels[0]) if len(rows.labels) else _NONE_KNOWN
+        points = family.coordinates(rows.values, group)
+        if is_sparse(points) or points.shape[1] > 4 * _MAX_AXES:
+            points = _leading_axes(points)
+        plain = np.array(points.T, np.float64, order="C")
+        self.views = [plain]
+        if len(plain) > 1:
+            centred = plain - plain.mean(axis=1, keepdims=True)
+            variances, axes = np.linalg.eigh(centred @ centred.T / len(rows))
+            keep = np.flatnonzero(variances > 1e-10 * variances[-1])[-_MAX_AXES:]
+            turned = axes[:, keep].T @ centred
+            self.views += [turned / variances[keep, None] ** p for p in (0.25, 0.5) if len(keep)]
+            clumping = _clumping(centred, self.weights)
+            if len(plain) > 2 and clumping.max() > 1.5 * np.median(clumping):
+                self.views.append(plain * clumping[:, None] ** 2)
+        if np.abs(plain).max() > 6:  # far rows would claim the centres
+            self.views.append(np.arcsinh(plain - np.median(plain, axis=1, keepdims=True)))
+        self._trees: dict[int, Array] = {}
+
+    def __len__(self) -> int:
+        return len(self.weights)
+
+    @cached_property
+    def _column_ranks(self) -> Array:
+        """An order of the columns that follows from their values, not from their places."""
+        centred = self.views[0] - self.views[0].mean(axis=1, keepdims=True)
+        squares = centred**2
+        return np.argsort(
+            np.argsort((squares**2).sum(axis=1) / (squares.sum(axis=1) ** 2 + 1e-300))
+        )
+
+    def any_view(self, turn: int, rng: np.random.Generator) -> Array:
+        """The views in turn, and then one in which a few columns outweigh the rest."""
+        plain = self.views[0]
+        turn %= len(self.views) + (len(plain) > 1)
+        if turn < len(self.views):
+            return self.views[turn]
+        return plain * rng.exponential(size=len(plain))[self._column_ranks, None] ** 2
+
+    def start(self, size: int, turn: int, rng: np.random.Generator, ward: bool = True) -> Array:
+        """The default search's start number `turn`."""
+        if len(self) <= size:  # few distinct rows, which weights may stand behind
+            return np.arange(len(self))
+        lap, view = divmod(turn, len(self.views) + (len(self.views[0]) > 1))
+        if lap == 1 and view < len(self.views) and ward and not len(self.known):
+            return self._ward(view, size)
+        trials = (2 + int(np.log(size)), 1, 0)[lap % 3]
+        return kmeans(self.any_view(turn, rng), self.weights, size, self.known, trials, rng)
+
+    def split(self, members: Array, turn: int, rng: np.random.Generator) -> Array:
+        """About half of `members`, which are row numbers."""
+        if len(members) < 2:
+            return members[:0]
+        points = np.ascontiguousarray(self.any_view(turn, rng)[:, members])
+        return members[kmeans(points, self.weights[members], 2, _NONE_KNOWN, 1, rng) == 1]
+
+    def nearest(self, row: int, count: int, turn: int) -> Array:
+        points = self.views[turn % len(self.views)]
+        distances = ((points - points[:, row, None]) ** 2).sum(axis=0)
+        return np.argpartition(distances, min(count, len(self) - 1))[:count]
+
+    def crowding(self, rows: Array, count: int) -> Array:
+        """Roughly the log-density at some rows, up to a constant, from their nearest `count`."""
+        points = self.views[0][:, :_CROWD_ROWS]
+        own, lengths = self.views[0][:, rows], (points**2).sum(axis=0)
+        squared = lengths - 2 * own.T @ points + (own**2).sum(axis=0)[:, None]
+        return -len(points) / 2 * np.log(np.maximum(np.partition(squared, count)[:, count], 1e-12))
+
+    def _ward(self, view: int, size: int) -> Array:
+        """Ward's tree on the first rows, cut at `size`; the others join the nearest centre."""
+        from scipy.cluster.hierarchy import linkage
+
+        points, n = self.views[view], min(len(self), max(_WARD_ROWS, 4 * size))
+        if view not in self._trees or len(self._trees[view]) != n - 1:
+            self._trees[view] = linkage(points[:, :n].T, "ward")[:, :2].astype(np.intp)
+        parent = np.arange(2 * n - 1)
+        parent[self._trees[view][: n - size]] = np.arange(n, 2 * n - size)[:, None]
+        for _ in range(n.bit_length()):
+            parent = parent[parent]
+        labels = np.unique(parent[:n], return_inverse=True)[1]
+        if n < len(self):
+            marks = labels == np.arange(size)[:, None]
+            centres = marks @ points[:, :n].T / marks.sum(axis=1, keepdims=True)
+            labels = np.append(labels, _nearest_centre(points[:, n:].T, centres))
+        return labels
+
+    def by_method(self, method: str, size: int, turn: int, state: np.random.RandomState) -> Array:
+        """A start as scikit-learn makes it; every second one is in units-free coordinates."""
+        from sklearn.cluster import KMeans, kmeans_plusplus
+
+        if method == "random" or len(self) <= size:
+            return state.permutation(len(self)) % size
+        raw = turn % 2 == 0 and not is_sparse(self.values) and not np.isnan(self.values).any()
+        points = self.values if raw else self.views[0].T
+        if method == "kmeans":
+            return (
+                KMeans(size, n_init=1, random_state=state).fit(points, None, self.weights).labels_
+            )
+        if method == "k-means++":
+            seeds = kmeans_plusplus(points, size, random_state=state)[1]
+        else:
+            seeds = state.choice(len(self), size, replace=False)
+        return _nearest_centre(points, points[seeds])
+
+    def with_known(self, labels: Array, size: int) -> Array:
+        """Rename the parts to agree with the known labels, and give known rows their own."""
+        if not len(self.known):
+            return labels
+        from scipy.optimize import linear_sum_assignment
+
+        told = self.known >= 0
+        votes = np.bincount(labels[told] * size + self.known[told], minlength=size * size)
+        names = linear_sum_assignment(votes.reshape(size, size) + np.eye(size) / 2, maximize=True)[
+            1
+        ]
+        return np.where(told, self.known, names[labels])
+
+
+def _clumping(centred: Array, weights: Array) -> Array:
+    """For each column: 1 if it is Gaussian, and more the nearer it comes to a few points."""
+    squares, shares = centred**2, weights / weights.sum()
+    variances = squares @ shares + 1e-300
+    # Pearson's inequality: kurtosis - skewness^2 - 1 is 0 for two points, and otherwise positive.
+    slack = (
+        squares**2 @ shares / variances**2 - ((squares * centred) @ shares) ** 2 / variances**3 - 1
+    )
+    return np.nan_to_num(2 / np.maximum(slack, 0.3)) * (variances > 1e-100)
+
+
+def _nearest_centre(points: Array, centres: Array) -> Array:
+    origin = centres.mean(axis=0)
+    centres = centres - origin
+    return ((points - origin) @ centres.T - (centres**2).sum(axis=1) / 2).argmax(axis=1)
+
+
+def _leading_axes(points: Any) -> Array:
+    from sklearn.utils.extmath import randomized_svd
+
+    if not is_sparse(points):
+        points = points - points.mean(axis=0)
+    left, values, _ = randomized_svd(
+        points, min(_MAX_AXES, *points.shape), n_iter=3, random_state=0
+    )
+    return left * values
+
+
+def from_labels(mixture: Mixture, source: Source, plan: Array, prior: float = 0.0) -> Batch:
+    """The M-step of the partitions that the rows carry as their labels."""
+    batch = mixture.placeholder(plan)
+    for _ in range(2):  # the first step finds the means on which the second centres its sums
+        batch = mixture.maximise(source.total(Pass.of(mixture, batch).accumulate), batch, prior)
+    weights = mixture.mixing.start(batch.weights).copy()
+    return mixture.with_given(Batch(weights, batch.params.copy(), plan))
+
+
+def from_partitions(
+    mixture: Mixture, rows: Rows, plan: Array, partitions: list[Array], prior: float = 0.0
+) -> Batch:
+    """A model for each row of `plan`, from a partition of the first rows of its range."""
+    # Models with different rows can share a line of labels.
+    order = np.argsort(plan[:, GROUP], kind="stable")
+    lines = np.empty(len(plan), np.int64)
+    lines[order] = np.arange(len(plan)) - np.searchsorted(plan[order, GROUP], plan[order, GROUP])
+    labels, own = np.zeros((lines.max() + 1, len(rows)), np.int32), plan.copy()
+    for line, start, partition in zip(
+        lines.tolist(), plan[:, START].tolist(), partitions, strict=True
+    ):
+        labels[line, start : start + len(partition)] = partition
+    own[:, LABELS], own[:, STOP] = lines, plan[:, START] + [len(p) for p in partitions]
+    batch = from_labels(mixture, InMemory(replace(rows, labels=labels)), own, prior)
+    if prior:
+        batch = mixture.with_given(batch._replace(params=mixture.family.soften(batch.params, plan)))
+    return batch._replace(plan=plan)
+
+
+def canonical(labels: Array, size: int) -> bytes:
+    """The same for any two partitions that differ only in the names of their parts."""
+    first = np.full(size + 1, len(labels))
+    first[labels[::-1]] = np.arange(len(labels))[::-1]
+    return first[labels].tobytes()
