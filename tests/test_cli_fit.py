@@ -9,7 +9,7 @@ from pytest import approx  # noqa: PT013
 from sklearn.metrics import adjusted_rand_score
 
 from mixwell import GaussianMixture, load
-from mixwell.files import source, table
+from mixwell.files import stored, table
 
 FAITHFUL = -1130.264  # mclust's log-likelihood for two components
 
@@ -178,7 +178,7 @@ def test_a_large_file_is_streamed_to_the_same_answer(mixwell, monkeypatch):
     line = "fit data.csv -k 2 --truth label --frequency n --labels known --json --assign "
     whole = mixwell(line + "whole.csv").json
     monkeypatch.setattr(table, "LARGE_BYTES", 100)
-    monkeypatch.setattr(source, "BATCH_BYTES", 400)
+    monkeypatch.setattr(stored, "BATCH_BYTES", 400)
     monkeypatch.setattr(table.Table, "read", None)
     streamed = mixwell(line + "streamed.csv").json
     for key in ("n_rows", "log_likelihood", "accuracy", "ari"):

@@ -4,7 +4,7 @@ import polars as pl
 import pytest
 
 from mixwell.estimators.registry import estimator_class
-from mixwell.files import TableError, choose_columns, find_columns, open_table, source
+from mixwell.files import TableError, choose_columns, find_columns, open_table, stored
 from mixwell.files import table as table_module
 
 DATA = Path(__file__).parent / "data"
@@ -32,7 +32,7 @@ def survey(tmp_path):
 @pytest.mark.parametrize("streamed", [False, True])
 def test_reasons(survey, streamed, monkeypatch):
     if streamed:
-        monkeypatch.setattr(source, "BATCH_BYTES", 500)
+        monkeypatch.setattr(stored, "BATCH_BYTES", 500)
         monkeypatch.setattr(table_module, "LARGE_BYTES", 500)
     table = open_table(survey)
     choice = choose_columns(table, "measurements")

@@ -19,7 +19,7 @@ from source_cases import CASES, NAMES, assert_same_fit, per_row, stepped, table
 
 from mixwell import CategoricalMixture, GaussianMixture, MixedMixture, select
 from mixwell.files import open_table
-from mixwell.files.text import TextReader
+from mixwell.files.delimited import DelimitedRows
 from mixwell.sources.files import Files
 
 
@@ -27,7 +27,7 @@ from mixwell.sources.files import Files
 def _small_blocks(monkeypatch):
     monkeypatch.setattr("mixwell.sources.base.BLOCK_CELLS", 1999)
     monkeypatch.setattr("mixwell.files.table.LARGE_BYTES", 5000)
-    monkeypatch.setattr("mixwell.files.source.BATCH_BYTES", 16_000)
+    monkeypatch.setattr("mixwell.files.stored.BATCH_BYTES", 16_000)
 
 
 def mapped(folder, X, mode="r", name="x.npy"):
@@ -140,8 +140,8 @@ def test_select_from_a_source(criterion, tmp_path):
 def test_text_is_not_parsed_again_for_an_iteration(estimator, tmp_path, monkeypatch):
     _, X, group = table("categorical", 20_000)
     source = Files(open_table(written(tmp_path, X, "csv")), NAMES)
-    parsed, parse = [], TextReader._parse
-    monkeypatch.setattr(TextReader, "_parse", lambda *a: parsed.append(len(a[1])) or parse(*a))
+    parsed, parse = [], DelimitedRows._parse
+    monkeypatch.setattr(DelimitedRows, "_parse", lambda *a: parsed.append(len(a[1])) or parse(*a))
     stepped(estimator(2), group, source)
     # Levels are collected in a pass of their own, and the first batch shows the columns.
     passes = sum(parsed) / sum(path.stat().st_size for path in tmp_path.iterdir())

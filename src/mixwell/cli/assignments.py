@@ -13,7 +13,7 @@ from mixwell.cli.terminal import working
 from mixwell.data.tables import CellError
 from mixwell.estimators.base import BaseMixture
 from mixwell.files import Table, write_csv
-from mixwell.files.layout import unique_names
+from mixwell.files.dialect import unique_names
 
 _ROWS_AT_ONCE = 2**22  # divided by the number of components
 

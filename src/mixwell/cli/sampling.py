@@ -10,7 +10,7 @@ from mixwell.cli.saved import Saved
 from mixwell.cli.terminal import Progress, working
 from mixwell.estimators.base import BaseMixture
 from mixwell.files import write_csv
-from mixwell.files.layout import unique_names
+from mixwell.files.dialect import unique_names
 
 _CELLS_AT_ONCE = 2**20
 

@@ -24,8 +24,12 @@ def _number_pattern(decimal: str) -> str:
 
 _NUMBER = {decimal: f"^{_number_pattern(decimal)}$" for decimal in ".,"}
 _EITHER_NUMBER = f"(?:{_number_pattern('.')}|{_number_pattern(',')})"
-# "<5" and "12%" make a number column too, so that they are reported and not dropped as text.
+# "<5" and a lone "12%" make a number column too, so that they are reported and not dropped as text.
 _NUMBER_LIKE = re.compile(rf"[<>~$€£¥(]? ?{_EITHER_NUMBER}\s?[%€)]?|[+-]?[iI]nf")
+_CURRENCY = "[A-Z]{0,2}[$€£¥₹₩₽]|USD|EUR|GBP|CHF|JPY|CNY|CAD|AUD|INR"
+_SUFFIX = r"(?:[^\W\d_]|[%‰°℃$€£¥₹₩₽\uff05])\S{0,15}(?: [^\W\d]{1,3})?"
+# Only a currency may lead: "P12" and "Group 3" are labels.
+_QUANTITY = re.compile(rf"[+\-\u2212]?(?:({_CURRENCY})\s*)?{_EITHER_NUMBER}\s*({_SUFFIX})?")
 _DATE = re.compile(
     r"(\d{4}[-/.]\d\d?[-/.]\d\d?|\d\d?[-/.]\d\d?[-/.]\d\d(\d\d)?|\d\d?[ -][A-Za-z]{3,9}[ -]\d{2,4}"
     r"|[A-Za-z]{3,9} \d\d?, \d{4}|\d{4}-\d\d|\d{4}年.+)([T ].*)?|\d\d?:\d\d(:[\d.]+)?( ?[AP]M)?"
@@ -56,6 +60,22 @@ def kind_of(cells: Sequence[str], na: Sequence[object]) -> Kind:
     return "date" if sum(bool(_DATE.fullmatch(w)) for w in words) > len(words) / 2 else "text"
 
 
+def unit_of(cells: Sequence[str], na: Sequence[object] = ()) -> str:
+    """The unit, such as "mm" or "$", if each of the stripped cells is a gap or a number with it."""
+    units = set()
+    for cell in cells:
+        if cell.lower() not in _NUMBER_GAPS and cell not in na:
+            if not (match := _QUANTITY.fullmatch(cell)) or bool(match[1]) == bool(match[2]):
+                return ""
+            units.add(match[1] or match[2])
+    return units.pop() if len(units) == 1 else ""
+
+
+def without_unit(text: pl.Series, unit: str) -> pl.Series:
+    marks = re.escape(unit)
+    return text.str.replace(rf"^([+\-\u2212]?){marks}\s*|\s*{marks}$", "${1}")
+
+
 def find_decimal(cells: Sequence[tuple[str, int, str]], separator: str, file: str) -> str | None:
     """The decimal mark that the (cell, line, column) triples prove, or None if there is none."""
     votes = {".": 0, ",": 0}
@@ -79,24 +99,21 @@ def find_decimal(cells: Sequence[tuple[str, int, str]], separator: str, file: st
     return None
 
 
+def with_points(cells: pl.Series, decimal: str = ",") -> pl.Series:
+    """The text, with its numbers in plain form: a decimal point, and no thousands."""
+    text = cells.str.strip_chars()
+    plain = text.str.replace_all(rf"[^0-9eE+\-\u2212{decimal}]", "").str.replace(",", ".")
+    return plain.zip_with(text.str.contains(_NUMBER[decimal]).fill_null(False), cells)
+
+
 def _parse(text: pl.Series, decimal: str | None) -> pl.Series:
     plain = text.cast(pl.Float64, strict=False)
     if decimal != "," and plain.null_count() == text.null_count():
         return plain
     text = text.str.normalize("NFKC").str.replace("\u2212", "-", literal=True)
-    if decimal is not None:
-        digits = text.str.replace_all(rf"[^0-9eE+\-{decimal}]", "").str.replace(",", ".")
-        # With a decimal comma, "1.5" is neither 1.5 nor 15: it is left to be reported.
-        other = text if decimal == "." else text.clear(len(text))
-        text = digits.zip_with(text.str.contains(_NUMBER[decimal]).fill_null(False), other)
-    return text.cast(pl.Float64, strict=False)
-
-
-def with_points(cells: pl.Series) -> pl.Series:
-    """Text whose numbers have decimal commas, with those numbers in plain form."""
-    text = cells.str.strip_chars()
-    plain = text.str.replace_all(f"[.{_GROUP_MARKS}]", "").str.replace(",", ".", literal=True)
-    return plain.zip_with(text.str.contains(_NUMBER[","]).fill_null(False), cells)
+    if decimal == ",":  # "1.5" is neither 1.5 nor 15: it is left to be reported.
+        text = _without(text, ~text.str.contains(_NUMBER[","]))
+    return (with_points(text, decimal) if decimal else text).cast(pl.Float64, strict=False)
 
 
 def _without(cells: pl.Series, is_gap: pl.Series) -> pl.Series:
@@ -108,36 +125,34 @@ def _marker_values(na: Sequence[object]) -> pl.Series:
     return markers.cast(pl.Float64, strict=False).drop_nulls()
 
 
-def _from_text(
-    cells: pl.Series, decimal: str | None, na: Sequence[object]
-) -> tuple[pl.Series, pl.Series | None]:
-    """The numbers, and a mask of any stray cells. Only cells that aren't plain get a close look."""
-    numbers = (cells.clear(len(cells)) if decimal == "," else cells).cast(pl.Float64, strict=False)
-    if numbers.null_count() == cells.null_count() and not na:
-        return numbers, None
-    odd = ((numbers.is_null() & cells.is_not_null()) | cells.is_in(list(na))).arg_true()
-    text = cells.gather(odd).str.strip_chars()
-    text = _without(text, text.str.to_lowercase().is_in(list(_NUMBER_GAPS)) | text.is_in(list(na)))
-    parsed = _parse(text, decimal)
-    stray = pl.repeat(False, len(cells), eager=True)
-    return numbers.scatter(odd, parsed), stray.scatter(odd, parsed.is_null() & text.is_not_null())
-
-
 def to_numbers(
-    cells: pl.Series, decimal: str | None, na: Sequence[object]
+    cells: pl.Series, decimal: str | None, na: Sequence[object], unit: str = ""
 ) -> tuple[pl.Series, int | None]:
     """The cells as floats with null gaps, and the index of the first that is neither."""
-    stray = None
+    strays = []
     if cells.dtype.is_numeric():
         numbers = cells if cells.dtype.is_float() else cells.cast(pl.Float64)
-    else:
-        numbers, stray = _from_text(cells.cast(pl.String), decimal, na)
+    else:  # Only cells that aren't plain get a close look.
+        cells = cells.cast(pl.String)
+        plain = cells.clear(len(cells)) if decimal == "," or unit else cells
+        numbers = plain.cast(pl.Float64, strict=False)
+        if numbers.null_count() > cells.null_count() or na:
+            odd = ((numbers.is_null() & cells.is_not_null()) | cells.is_in(list(na))).arg_true()
+            text = cells.gather(odd).str.strip_chars()
+            is_gap = text.str.to_lowercase().is_in(list(_NUMBER_GAPS)) | text.is_in(list(na))
+            bare = _without(text, is_gap)
+            if unit:  # Among "12%", a bare "0.12" could mean either.
+                bare = without_unit(bare, unit)
+                bare = _without(bare, bare == text)
+            parsed = _parse(bare, decimal)
+            numbers.scatter(odd, parsed)
+            strays += odd.filter(parsed.is_null() & ~is_gap).head(1).to_list()
     for marker in _marker_values(na).cast(numbers.dtype) if na else ():
         numbers = _without(numbers, numbers == marker)
     if not numbers.is_finite().all():
         numbers = numbers.fill_nan(None)
-        stray = numbers.is_infinite() if stray is None else stray | numbers.is_infinite()
-    return numbers, stray.arg_true()[0] if stray is not None and stray.any() else None
+        strays += numbers.is_infinite().arg_true().head(1).to_list()
+    return numbers, min(strays, default=None)
 
 
 def to_text(cells: pl.Series, na: Sequence[object]) -> pl.Series:

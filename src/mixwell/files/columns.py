@@ -9,6 +9,8 @@ from typing import NamedTuple
 
 import polars as pl
 
+from mixwell.messages import listed
+
 from .cells import column_of
 from .options import TableError
 from .table import Table
@@ -28,6 +30,14 @@ _RULES = {
 }
 _FEW_VALUES = ("empty", "constant", "two-valued")
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid)$|^id[\W_])|[a-z](Id|ID)$")
+# These may also name ratings and categories, so their values must agree.
+_KEY_NAME = re.compile(
+    r"(?i)([cefiprstu]|hh|gu)id|seqn|mrn|sku|serial|subject|patient|participant|(.*[\W_])?key"
+    r"|.*(?<!of.)code([\W_]?n(o|r|umber)\.?)?|.*(subj|subject|patient|participant|person|respondent"
+    r"|user|cust|customer|client|member|student|employee|household|sample|specimen|case|record|item"
+    r"|product|order|invoice|account|serial|phone|id)[\W_]?(id|key|no|nr|num|number)\.?"
+)
+_MANY_KEYS = 20
 _ROW_NAME = re.compile(
     r"(?i)unnamed: 0|\.\.\.1|index|idx|row([ _]?(names?|number))?|n[or]\.?|obs|#"
 )
@@ -49,10 +59,6 @@ def _folded(name: str) -> str:
     return unicodedata.normalize("NFKC", name).strip().casefold()
 
 
-def _listed(names: Sequence[str]) -> str:
-    return ", ".join(map(repr, names[:8])) + ", ..." * (len(names) > 8)
-
-
 def find_columns(table: Table, names: Iterable[str]) -> list[str]:
     """The table's spelling of each name: exact, or unique apart from case and outer spaces."""
     exact = set(table.columns)
@@ -63,12 +69,13 @@ def find_columns(table: Table, names: Iterable[str]) -> list[str]:
     for name in names:
         matches = [name] if name in exact else by_folded.get(_folded(name), [])
         if len(matches) > 1:
-            raise TableError(f"{name!r} could be any of {_listed(matches)} in {table.name}.")
+            raise TableError(
+                f"{name!r} could be any of {listed(map(repr, matches))} in {table.name}."
+            )
         if not matches:
-            near = [
-                by_folded[key][0] for key in difflib.get_close_matches(_folded(name), by_folded)
-            ]
-            hint = f"Did you mean {_listed(near)}?" if near else f"It has {_listed(table.columns)}."
+            near = [by_folded[k][0] for k in difflib.get_close_matches(_folded(name), by_folded)]
+            others = listed(map(repr, near or table.columns))
+            hint = f"Did you mean {others}?" if near else f"It has {others}."
             raise TableError(f"{table.name} has no column {name!r}. {hint}")
         found.append(matches[0])
     return found
@@ -103,6 +110,8 @@ def _label_reason(table: Table, name: str) -> str | None:
     cells = column_of(table.sample, name).drop_nulls()
     n_distinct = cells.n_unique()
     text = cells.cast(pl.String).str.strip_chars()
+    if name in table.units:
+        return "identifier" if _ID_NAME.search(name) else None
     if table.kinds[name] == "text":
         varied = n_distinct == len(cells) > 5 or n_distinct > max(50, 0.8 * len(cells))
         return "identifier" if varied or _ID_NAME.search(name) else None
@@ -112,7 +121,8 @@ def _label_reason(table: Table, name: str) -> str | None:
     if names_rows and n_distinct == len(cells):
         return "row number"
     is_code = text.str.contains(_CODE).any() and text.str.len_chars().n_unique() == 1
-    return "identifier" if is_code or _ID_NAME.search(name) else None
+    is_key = _KEY_NAME.fullmatch(name) and n_distinct >= min(len(cells), _MANY_KEYS)
+    return "identifier" if is_code or is_key or _ID_NAME.search(name) else None
 
 
 def _value_reasons(
@@ -138,7 +148,7 @@ def _value_reasons(
 
 def _nothing_to_fit(table: Table, left_out: dict[str, str]) -> str:
     why = "; ".join(
-        f"{_listed([name for name in left_out if left_out[name] == reason])}: {reason}"
+        f"{listed(repr(name) for name in left_out if left_out[name] == reason)}: {reason}"
         for reason in dict.fromkeys(left_out.values())
     )
     advice = "Name columns with --columns."
@@ -187,8 +197,8 @@ def choose_columns(
                     f"{table.sample[name][0]!r}, but this family needs numbers.\n"
                     "Use --family mixed, or leave the column out."
                 )
-        elif kind in ("empty", "date"):
-            reasons[name] = kind
+        elif name in table.set_aside or kind in ("empty", "date"):
+            reasons[name] = table.set_aside.get(name, kind)
         elif reason := _label_reason(table, name):
             reasons[name] = reason
         elif kind == "text" and not rule.takes_text:

@@ -12,7 +12,7 @@ class TableError(ValueError):
     """A table cannot be read, or used, as asked."""
 
 
-def _listed_marks(typed: str) -> list[str]:
+def _split_marks(typed: str) -> list[str]:
     """Commas separate marks. One that may be a decimal comma waits until the file is known."""
     return [typed] if re.fullmatch(r"-?\d+,\d+", typed) else typed.split(",")
 
@@ -31,7 +31,7 @@ class ReadOptions:
 
     def __post_init__(self) -> None:
         markers = [self.na] if isinstance(self.na, str | int | float) else self.na
-        marks = (part.strip() for marker in markers for part in _listed_marks(str(marker)))
+        marks = (part.strip() for marker in markers for part in _split_marks(str(marker)))
         object.__setattr__(self, "na", tuple(dict.fromkeys(marks)))
         if self.separator is not None:
             separator = _SEPARATOR_NAMES.get(self.separator, self.separator)

@@ -1,23 +1,23 @@
 """A user's table, whatever its format: typed rows, cells as written, and where each row is."""
 
 import copy
-import glob
 import os
-import sys
 import zlib
 from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
-from pathlib import Path
 
 import polars as pl
 
+from mixwell.messages import listed
+
 from .atomic import PathLike
-from .binary import NpyReader, ParquetReader, excel_reader
-from .cells import Kind, column_of, kind_of, to_numbers, to_text, with_points
+from .binary import NpyRows, ParquetRows
+from .cells import Kind, column_of, kind_of, to_numbers, to_text, unit_of, with_points
+from .delimited import DelimitedRows
 from .options import ReadOptions, TableError
-from .source import Block, Reader, Source
-from .text import TextReader
+from .sheets import sheet_rows
+from .stored import Excerpt, FileRows, StoredFile, find_files
 
 LARGE_BYTES = 2**28
 _SAMPLE_CELLS = 300
@@ -37,35 +37,22 @@ def _reporting_damage(name: str) -> Iterator[None]:
         raise TableError(f"{name} is damaged or cannot be read: {cause}") from error
 
 
-def _find_sources(path: str) -> list[Source]:
-    if path == "-":
-        return [Source("standard input", sys.stdin.buffer.read())]
-    if os.path.isdir(path):
-        raise IsADirectoryError(f"{path} is a folder. Name its files, as in '{path}/*.parquet'.")
-    if os.path.exists(path):
-        return [Source(path, None if os.path.isfile(path) else Path(path).read_bytes())]
-    matches = sorted(filter(os.path.isfile, glob.glob(os.path.expanduser(path), recursive=True)))
-    if not matches:
-        raise FileNotFoundError(f"No such file: {path}")
-    return [Source(match) for match in matches]
-
-
-def _open_reader(source: Source, options: ReadOptions) -> Reader:
-    with _reporting_damage(source.name):
-        magic = source.head(6)
+def _rows_of(file: StoredFile, options: ReadOptions) -> FileRows:
+    with _reporting_damage(file.name):
+        magic = file.head(6)
         if not magic:
-            raise TableError(f"{source.name} is empty.")
+            raise TableError(f"{file.name} is empty.")
         if magic.startswith((b"PAR1\x15", b"PAR1\x19")):
-            return ParquetReader(source)
+            return ParquetRows(file)
         if magic == b"\x93NUMPY":
-            return NpyReader(source)
+            return NpyRows(file)
         if magic.startswith((b"PK\x03\x04", b"\xd0\xcf\x11\xe0")):
-            return excel_reader(source, options)
-        return TextReader(source, options)
+            return sheet_rows(file, options)
+        return DelimitedRows(file, options)
 
 
 def open_table(path: PathLike, options: ReadOptions = _DEFAULTS) -> "Table":
-    """Open a file, a glob of files with the same columns, or ``"-"`` for standard input."""
+    """Open a file, a folder or glob of files with the same columns, or ``"-"`` (standard input)."""
     return Table(os.fspath(path), options)
 
 
@@ -79,6 +66,8 @@ class Table:
     columns : unique, non-empty column names.
     unnamed : the columns that the header leaves without a name.
     kinds : ``"number"``, ``"text"``, ``"date"`` or ``"empty"`` for each column.
+    units : the unit that each cell of a number column carries, if any.
+    set_aside : why a column is fitted only if named: ``"index"`` or ``"unsupported type"``.
     has_header : whether the names come from the file.
     na : the user's own marks of a gap.
     sample : the first rows, as written.
@@ -86,78 +75,94 @@ class Table:
     """
 
     def __init__(self, path: str, options: ReadOptions) -> None:
-        sources = _find_sources(path)
-        first = _open_reader(sources[0], options)
-        if isinstance(first, TextReader):
+        files = find_files(path)
+        first = _rows_of(files[0], options)
+        if isinstance(first, DelimitedRows):
             # A short part may hold too little to tell these from.
             options = replace(options, decimal=first.decimal, header=first.header is not None)
-        self._readers = [first, *(_open_reader(source, options) for source in sources[1:])]
-        for reader in self._readers[1:]:
-            if odd := set(reader.columns) ^ set(first.columns):
+        self._files = [first, *(_rows_of(file, options) for file in files[1:])]
+        self.set_aside = {name: why for f in self._files for name, why in f.set_aside.items()}
+        own = [dict.fromkeys([*rows.columns, *rows.file.partition]) for rows in self._files]
+        for file, columns in zip(files, own, strict=True):
+            # pandas stores the index only of those parts in which it is no plain range.
+            if odd := [c for c in columns.keys() ^ own[0] if self.set_aside.get(c) != "index"]:
                 raise TableError(
-                    f"Column {min(odd)!r} is in only one of {first.name} and {reader.name}."
+                    f"Column {min(odd)!r} is in only one of {files[0].name} and {file.name}."
                 )
-        self.name = first.name if len(sources) == 1 else path
-        self.paths = [source.name for source in sources if source.content is None]
-        self.columns = first.columns
+        self.name = files[0].name if len(files) == 1 else path
+        self.paths = [file.name for file in files if isinstance(file.place, str)]
+        self.columns = [name for name in own[0] if all(name in columns for columns in own)]
+        self._singles = {c for c in first.singles if all(c in f.singles for f in self._files)}
         names = list(zip(first.header or (), first.columns, strict=False))
         self.unnamed = [name for written, name in names if not written]
         self._renamed = [
             f"Renamed a repeated {old!r} to {new!r}." for old, new in names if old and old != new
         ]
-        self.is_large = sum(reader.size for reader in self._readers) > LARGE_BYTES
+        self.is_large = sum(rows.size for rows in self._files) > LARGE_BYTES
         self.has_header = first.header is not None
         # "98,99" is two marks, unless the file writes its numbers in that way.
         marks = list(map(str, options.na))
         self.na = marks if first.decimal == "," else [p for mark in marks for p in mark.split(",")]
-        self._parsed: tuple[set[str], list[tuple[Reader, Block]]] | None = None
+        self._parsed: tuple[set[str], set[str], list[tuple[FileRows, Excerpt]]] | None = None
         self._find_kinds()
 
     @property
     def notes(self) -> list[str]:
         """What was skipped or assumed. Skipped lines are counted as far as rows have been read."""
-        several = len(self._readers) > 1
-        return self._renamed + [
-            f"{reader.name}: {note}" if several else note
-            for reader in self._readers
-            for note in reader.notes
+        units = listed(f"{name!r} in {unit}" for name, unit in self.units.items())
+        return [
+            *self._renamed,
+            *[f"Read as numbers: {units}."] * bool(units),
+            *(
+                f"{rows.file.name}: {note}" if self._files[1:] else note
+                for rows in self._files
+                for note in rows.notes
+            ),
         ]
 
     def parts(self) -> "list[Table]":
         """Tables that hold these rows between them, and can be sent to other processes."""
         parts = []
-        for whole in self._readers:
-            readers = whole.parts()
-            for number, reader in enumerate(readers, 1):
+        for whole in self._files:
+            pieces = whole.parts()
+            for number, rows in enumerate(pieces, 1):
                 part = copy.copy(self)
-                part._readers, part._parsed, part.is_large = [reader], None, False
-                part.name = reader.name + f", part {number}" * (len(readers) > 1)
-                if len(readers) > 1 or next(part._blocks(), None):
+                part._files, part._parsed, part.is_large = [rows], None, False
+                part.name = rows.file.name + f", part {number}" * (len(pieces) > 1)
+                if len(pieces) > 1 or next(part._excerpts(wanted=()), None):
                     parts.append(part)
         return parts
 
-    def _blocks(self, numbers: Collection[str] = ()) -> Iterator[tuple[Reader, Block]]:
-        for reader in self._readers:
-            with _reporting_damage(reader.name):
-                for block in reader.blocks(numbers):
-                    if block.cells.height:
-                        yield reader, block
+    def _excerpts(
+        self, numbers: Collection[str] = (), wanted: Collection[str] | None = None
+    ) -> Iterator[tuple[FileRows, Excerpt]]:
+        unused = () if wanted is None else self.set_aside.keys() - wanted
+        for rows in self._files:
+            keys = [
+                pl.lit(value or None, pl.String).alias(key)
+                for key, value in rows.file.partition.items()
+                if key not in rows.columns
+            ]
+            with _reporting_damage(rows.file.name):
+                for cells, lines in rows.excerpts(set(numbers) - self.units.keys(), unused):
+                    if lines:
+                        yield rows, Excerpt(cells.with_columns(keys) if keys else cells, lines)
 
     def _find_kinds(self) -> None:
         self.kinds: dict[str, Kind] = dict.fromkeys(self.columns, "empty")
-        blocks = (block.cells for _, block in self._blocks())
-        cells = next(blocks, None)
-        if cells is None:
-            raise TableError(f"{self.name} has no rows of data.")
-        self.sample = cells.head(_SAMPLE_CELLS)
-        while cells is not None:
+        self.units: dict[str, str] = {}
+        for number, (_, (cells, _)) in enumerate(self._excerpts()):
+            if number == 0:
+                self.sample = cells.head(_SAMPLE_CELLS)
             for name in self.columns:
-                if self.kinds[name] == "empty":
-                    self.kinds[name] = self._kind(column_of(cells, name))
-            # A column's first value may come late.
-            cells = next(blocks, None) if "empty" in self.kinds.values() else None
+                if self.kinds[name] == "empty":  # A column's first value may come late.
+                    self.kinds[name] = self._kind(name, column_of(cells, name))
+            if "empty" not in self.kinds.values():
+                return
+        if not hasattr(self, "sample"):
+            raise TableError(f"{self.name} has no rows of data.")
 
-    def _kind(self, cells: pl.Series) -> Kind:
+    def _kind(self, name: str, cells: pl.Series) -> Kind:
         if cells.null_count() == len(cells):
             return "empty"
         if cells.dtype.is_numeric():
@@ -165,51 +170,54 @@ class Table:
         if cells.dtype.is_temporal():
             return "date"
         text = to_text(cells, self.na).drop_nulls()
-        return kind_of(text.gather_every(1 + len(text) // _SAMPLE_CELLS).to_list(), self.na)
+        sample = text.gather_every(1 + len(text) // _SAMPLE_CELLS).to_list()
+        if unit := unit_of(sample):
+            self.units[name] = unit
+        return "number" if unit else kind_of(sample, self.na)
 
     def _numbers(self, as_text: Collection[str]) -> set[str]:
         numeric = {name for name, kind in self.kinds.items() if kind in ("number", "empty")}
         return numeric - set(as_text)
 
     def _typed(
-        self, reader: Reader, block: Block, columns: Sequence[str] | None, numbers: set[str]
+        self, rows: FileRows, excerpt: Excerpt, columns: Sequence[str] | None, numbers: set[str]
     ) -> pl.DataFrame:
         typed = []
         for name in self.columns if columns is None else columns:
-            cells = column_of(block.cells, name)
+            cells, unit = column_of(excerpt.cells, name), self.units.get(name, "")
             if name not in numbers:
                 typed.append(to_text(cells, self.na).alias(name))
                 continue
-            values, stray = to_numbers(cells, reader.decimal, self.na)
+            values, stray = to_numbers(cells, rows.decimal, self.na, unit)
             if stray is not None:
                 cell = str(cells[stray]).strip()
                 marks = ", --decimal to name the decimal mark" * bool({*",."} & {*cell})
                 raise TableError(
-                    f"{reader.name}, {reader.unit} {block.lines[stray]}, column {name!r}: "
-                    f"{cell[:40]!r} is not a finite number.\nUse --na if it marks a gap{marks}, "
-                    "or --exclude or --categorical for the column."
+                    f"{rows.file.name}, {rows.position} {excerpt.lines[stray]}, column {name!r}: "
+                    f"{cell[:40]!r} is not a finite number{unit and f' in {unit}'}.\nUse --na if "
+                    f"it marks a gap{marks}, or --exclude or --categorical for the column."
                 )
-            is_single = self.sample[name].dtype == pl.Float32
-            typed.append(values.cast(pl.Float32 if is_single else pl.Float64).alias(name))
+            dtype = pl.Float32 if name in self._singles else pl.Float64
+            typed.append(values.cast(dtype).alias(name))
         return pl.DataFrame(typed)
 
     def read(
         self, columns: Sequence[str] | None = None, as_text: Collection[str] = ()
     ) -> pl.DataFrame:
         """All rows: numbers as floats, the rest and `as_text` as String, gaps as null."""
-        numbers = self._numbers(as_text)
-        as_written = set(self.columns if columns is None else columns) - numbers
-        if self._parsed is None or self._parsed[0] & as_written:
-            self._parsed = numbers, list(self._blocks(numbers))
-        return pl.concat([self._typed(*part, columns, numbers) for part in self._parsed[1]])
+        numbers, wanted = self._numbers(as_text), set(self.columns if columns is None else columns)
+        if not (held := self._parsed) or held[0] & (wanted - numbers) or held[1] & wanted:
+            held = numbers, self.set_aside.keys() - wanted, list(self._excerpts(numbers, wanted))
+        self._parsed = held
+        return pl.concat([self._typed(*part, columns, numbers) for part in held[2]])
 
     def batches(
         self, columns: Sequence[str] | None = None, as_text: Collection[str] = ()
     ) -> Iterator[pl.DataFrame]:
         """The rows of `read`, in frames of bounded size and one schema."""
         numbers = self._numbers(as_text)
-        for reader, block in self._blocks(numbers):
-            yield self._typed(reader, block, columns, numbers)
+        for rows, excerpt in self._excerpts(numbers, columns):
+            yield self._typed(rows, excerpt, columns, numbers)
 
     def batches_with_cells(
         self, columns: Sequence[str] | None = None, as_text: Collection[str] = ()
@@ -219,22 +227,20 @@ class Table:
         Only decimal commas change, to points, as in the numbers that will stand beside them.
         """
         numbers = self._numbers(as_text)
-        for reader, block in self._blocks():
-            written = [block.cells[name] for name in self.columns]
-            if reader.decimal == ",":
-                written = [
-                    with_points(cells.alias("cells")).alias(cells.name)
-                    if self.kinds[cells.name] == "number"
-                    else cells
-                    for cells in written
-                ]
-            yield self._typed(reader, block, columns, numbers), pl.DataFrame(written)
+        for rows, excerpt in self._excerpts():
+            written = pl.DataFrame(
+                with_points(column_of(excerpt.cells, name)).alias(name)
+                if rows.decimal == "," and self.kinds[name] == "number"
+                else excerpt.cells[name]
+                for name in self.columns
+            )
+            yield self._typed(rows, excerpt, columns, numbers), written
 
     def locate(self, row: int) -> str:
         """Where data row `row` (from 0) is, such as ``"data.csv, line 12"``. Reads up to it."""
         rest = row
-        for reader, block in self._blocks():
-            if 0 <= rest < len(block.lines):
-                return f"{reader.name}, {reader.unit} {block.lines[rest]}"
-            rest -= len(block.lines)
+        for rows, (_, lines) in self._excerpts(wanted=()):
+            if 0 <= rest < len(lines):
+                return f"{rows.file.name}, {rows.position} {lines[rest]}"
+            rest -= len(lines)
         raise IndexError(f"{self.name} has no row {row}.")

@@ -40,7 +40,7 @@ class Files(Source):
     ) -> "Files":
         """With the named columns, or else all but those that the per-row arguments use."""
         table = open_table(path)
-        taken = _read_by(_resolved(table, per_row))
+        taken = [*_read_by(_resolved(table, per_row)), *table.set_aside]
         columns = names or [name for name in table.columns if name not in taken]
         return Files(table, find_columns(table, columns), find_columns(table, text), **per_row)
 

@@ -1,18 +1,16 @@
 """Rows of delimited or aligned text, a chunk at a time."""
 
-import copy
 import io
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
 
-import chardet
 import polars as pl
 
-from . import source as sources
-from .layout import ALIGNED_FIELD, COMMENT, QUOTED_FIELD, find_layout, unique_names
+from . import stored
+from .dialect import ALIGNED_FIELD, COMMENT, QUOTED_FIELD, find_dialect, unique_names
 from .options import SPACES, ReadOptions, TableError
-from .source import Block, Reader, Source
+from .stored import Excerpt, FileRows, StoredFile
 
 _HEAD_SIZE = 2**18
 _LINES_IN_HEAD = 50
@@ -24,41 +22,35 @@ _TOTALS = (
 _FOOTNOTE = "(?:sources?|notes?|quelle|hinweis|fuente|fonte|источник|出典|注|来源|출처) ?[:\uff1a]"
 
 
-def _guess_encoding(head: bytes) -> str | None:
-    """From the words beyond ASCII alone: rows of digits would drown out a few names."""
-    if not head.isascii() and b"\0" not in head:
-        telling = b"\n".join(line for line in head.splitlines() if not line.isascii())
-        cells = re.split(rb'(?:[\t\n,;"][-.0-9]*)+', telling)  # less those of numbers
-        head = b" ".join(dict.fromkeys(cells))  # A level that repeats is no further evidence.
-    return chardet.detect(head, encoding_era=chardet.EncodingEra.MODERN_WEB)["encoding"]
+class DelimitedRows(FileRows):
+    position = "line"
 
+    def __init__(self, file: StoredFile, options: ReadOptions) -> None:
+        import chardet
 
-class TextReader:
-    unit = "line"
-
-    def __init__(self, source: Source, options: ReadOptions) -> None:
-        self.name, self._source = source.name, source
-        self.size = source.size * (_USUAL_COMPRESSION if source.is_compressed else 1)
-        encoding = options.encoding or _guess_encoding(source.head(_HEAD_SIZE))
-        if encoding is None and b"\0" in source.head(_HEAD_SIZE):
+        self.file, self.name = file, file.name
+        self.size = file.size * (_USUAL_COMPRESSION if file.is_compressed else 1)
+        era, start = chardet.EncodingEra.MODERN_WEB, file.head(_HEAD_SIZE)
+        encoding = options.encoding or chardet.detect(start, encoding_era=era)["encoding"]
+        if encoding is None and b"\0" in start:
             raise TableError(
                 f"{self.name} is not a text, Parquet, xlsx or npy file.\n"
                 "If it is text, name its --encoding."
             )
         # A file that starts in ASCII may go on in UTF-8. Control characters defeat the guess.
         self._encoding = "utf-8" if encoding in ("ascii", None) else str(encoding)
-        with self._open() as file:
-            head = self._read(file, _HEAD_SIZE)
-            while head.count("\n") < options.skip + _LINES_IN_HEAD and (
-                more := self._read(file, _HEAD_SIZE)
-            ):
+        with self._open() as text:
+            head, n_lines = "", options.skip + _LINES_IN_HEAD
+            while head.count("\n") < n_lines and (more := self._read(text, _HEAD_SIZE)):
                 head += more
-        self.layout = find_layout(head.lstrip("\ufeff").split("\n"), options, self.name)
-        self.header, self.decimal = self.layout.header, self.layout.decimal
-        self.columns = unique_names(self.header or [""] * self.layout.width)
+        self.dialect = find_dialect(head.lstrip("\ufeff").split("\n"), options, self.name)
+        self.header, self.decimal = self.dialect.header, self.dialect.decimal
+        self.columns = unique_names(self.header or [""] * self.dialect.width)
         if options.encoding is None and not self._encoding.lower().startswith("utf"):
-            self.layout.notes.append(f"Read the text as {encoding} (--encoding if it looks wrong).")
-        self._separator = "\t" if self.layout.separator == SPACES else self.layout.separator
+            self.dialect.notes.append(
+                f"Read the text as {encoding} (--encoding if it looks wrong)."
+            )
+        self._separator = "\t" if self.dialect.separator == SPACES else self.dialect.separator
         self._escaped = f"\\x{ord(self._separator):02x}"
         self._skipped: dict[int, int] = {}  # By chunk, so that a second pass adds nothing.
         self._totals: dict[str, None] = {}
@@ -67,18 +59,13 @@ class TextReader:
     def notes(self) -> list[str]:
         skipped = sum(self._skipped.values())
         return [
-            *self.layout.notes,
+            *self.dialect.notes,
             *[f"Skipped {skipped} empty or comment line(s)."] * bool(skipped),
             *(f"Skipped the row {label!r} below the table." for label in reversed(self._totals)),
         ]
 
-    def parts(self) -> list[Reader]:
-        part = copy.copy(self)
-        part._source = self._source.absolute()
-        return [part]
-
     def _open(self) -> io.TextIOWrapper:
-        return io.TextIOWrapper(self._source.open(), self._encoding)
+        return io.TextIOWrapper(self.file.open(), self._encoding)
 
     def _read(self, file: io.TextIOWrapper, size: int) -> str:
         """About `size` characters, up to the end of a line."""
@@ -92,9 +79,9 @@ class TextReader:
 
     def _chunks(self) -> Iterator[bytes]:
         with self._open() as file:
-            for _ in range(self.layout.lines_before_data):
+            for _ in range(self.dialect.lines_before_data):
                 file.readline()
-            size = min(_HEAD_SIZE, sources.BATCH_BYTES)  # A small first chunk is a quick sample.
+            size = min(_HEAD_SIZE, stored.BATCH_BYTES)  # A small first chunk is a quick sample.
             while True:
                 # Decoding in pieces that fit the cache is several times faster.
                 step = min(size, _HEAD_SIZE)
@@ -109,7 +96,7 @@ class TextReader:
                 chunk = chunk.removeprefix("\ufeff".encode())
                 yield chunk if chunk.endswith(b"\n") else chunk + b"\n"
                 # Text of short numbers grows fourfold when parsed.
-                size = sources.BATCH_BYTES // 4
+                size = stored.BATCH_BYTES // 4
 
     def _without_totals(self, chunk: bytes) -> bytes:
         """Less the last rows, if led by Total, Source: or the like, which no other row has."""
@@ -117,7 +104,7 @@ class TextReader:
         while len(self.columns) > 1:
             end = len(chunk.rstrip(b' \n"' + self._separator.encode()))
             start = chunk.rfind(b"\n", 0, end) + 1
-            ending = r"\s" if self.layout.separator == SPACES else rf'[ "]*{self._escaped}'
+            ending = r"\s" if self.dialect.separator == SPACES else rf'[ "]*{self._escaped}'
             lead = rf"{gap}*({_FOOTNOTE}|(?:{_TOTALS})(?=:?{ending}))"
             label = re.match(lead, chunk[start:end].decode(), re.I)
             if not label or not start or chunk.count(label[1].encode()) > 1:
@@ -134,11 +121,11 @@ class TextReader:
                 break
         return rest.encode()
 
-    def blocks(self, numbers: Collection[str] = ()) -> Iterator[Block]:
-        line = self.layout.lines_before_data + 1
+    def excerpts(self, numbers: Collection[str], unused: Collection[str]) -> Iterator[Excerpt]:
+        line = self.dialect.lines_before_data + 1
         for chunk in self._chunks():
             if (cells := self._parse_if_regular(chunk, numbers)) is not None:
-                yield Block(cells, range(line, line + cells.height))
+                yield Excerpt(cells, range(line, line + cells.height))
                 line += cells.height
             else:
                 yield self._parse_by_record(chunk, line, numbers)
@@ -163,7 +150,7 @@ class TextReader:
 
     def _parse_if_regular(self, chunk: bytes, numbers: Collection[str]) -> pl.DataFrame | None:
         """The chunk's cells if each of its lines is one full row, as in most files."""
-        if self.layout.separator == SPACES or any(mark in chunk for mark in (b"#", b"`")):
+        if self.dialect.separator == SPACES or any(mark in chunk for mark in (b"#", b"`")):
             return None
         has_quotes = b'"' in chunk
         if (has_quotes and b' "' in chunk) or (b"/" in chunk and b"// " in chunk):
@@ -210,7 +197,7 @@ class TextReader:
             text.str.join("\n"), pl.col("line").first()
         )
 
-    def _parse_by_record(self, chunk: bytes, first_line: int, numbers: Collection[str]) -> Block:
+    def _parse_by_record(self, chunk: bytes, first_line: int, numbers: Collection[str]) -> Excerpt:
         """Drop empty rows and comments, and refuse ragged rows, keeping track of lines."""
         text, fields, width = pl.col("text"), pl.col("fields"), len(self.columns)
         separator = self._escaped
@@ -220,7 +207,7 @@ class TextReader:
         if width > 1:
             is_empty |= text.str.contains(rf'^(""|[\s{separator}])*$')
         records = records.filter(~is_empty & ~text.str.contains(COMMENT))
-        if self.layout.separator == SPACES:
+        if self.dialect.separator == SPACES:
             records = records.with_columns(text.str.extract_all(ALIGNED_FIELD).list.join("\t"))
         bare = text
         if b'"' in chunk:
@@ -249,6 +236,6 @@ class TextReader:
             )
         self._skipped[first_line] = n_records - records.height
         if records.is_empty():
-            return Block(pl.DataFrame(schema=dict.fromkeys(self.columns, pl.String)), [])
+            return Excerpt(pl.DataFrame(schema=dict.fromkeys(self.columns, pl.String)), [])
         rows = records["text"].str.join("\n").item() + "\n"
-        return Block(self._parse(rows.encode(), numbers), records["line"].to_list())
+        return Excerpt(self._parse(rows.encode(), numbers), records["line"].to_list())

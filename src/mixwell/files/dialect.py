@@ -8,7 +8,9 @@ from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
-from .cells import find_decimal, is_number, is_word, kind_of
+import polars as pl
+
+from .cells import find_decimal, is_number, is_word, kind_of, unit_of, without_unit
 from .options import SPACES, ReadOptions, TableError
 
 COMMENT = r"^\s*(#+(\s|$)|```|//\s)"
@@ -20,7 +22,7 @@ _HEADER_ADVICE = "Say which with --header or --no-header."
 
 
 @dataclass(frozen=True)
-class Layout:
+class Dialect:
     separator: str
     decimal: str | None
     header: list[str] | None
@@ -70,6 +72,14 @@ def _split(lines: list[str], separator: str, skip: int) -> Iterator[_Row]:
         return  # An unclosed quote: the reader of the rows reports its line.
 
 
+def _bare(cells: Sequence[str], options: ReadOptions) -> Sequence[str]:
+    """The cells less their unit. The middle third tells it, being clear of titles and totals."""
+    if not (unit := unit_of(cells[(len(cells) + 1) // 3 : 2 * len(cells) // 3 + 1], options.na)):
+        return cells
+    pairs = zip(without_unit(pl.Series(cells), unit), cells, strict=True)
+    return [bare if is_number(bare) else cell for bare, cell in pairs]
+
+
 def _usual_width(rows: Sequence[_Row]) -> int:
     # Later rows count for a little more, so that a tie goes to the table and not to its title.
     widths = Counter(len(row.cells) for row in reversed(rows) if any(row.cells))
@@ -77,7 +87,7 @@ def _usual_width(rows: Sequence[_Row]) -> int:
 
 
 def _find_separator(lines: list[str], options: ReadOptions, file: str) -> str:
-    splits = {}
+    lines, splits = list(_bare(lines, options)), {}
     for separator in ("\t", ";", "|", ",", SPACES):
         filled = (row for row in _split(lines, separator, options.skip) if any(row.cells))
         splits[separator] = list(islice(filled, _SAMPLE_LINES))
@@ -187,7 +197,7 @@ def _odd_header(above: _Row, body: list[_Row], width: int, separator: str) -> li
     return None
 
 
-def find_layout(lines: list[str], options: ReadOptions, file: str) -> Layout:
+def find_dialect(lines: list[str], options: ReadOptions, file: str) -> Dialect:
     """Work out whatever `options` leaves open, or raise where the lines allow two readings."""
     skip, separator = options.skip, options.separator
     if skip < len(lines) and (hint := re.fullmatch(r'"?sep=(.)"?[,;\s]*', lines[skip])):
@@ -203,6 +213,11 @@ def find_layout(lines: list[str], options: ReadOptions, file: str) -> Layout:
     width = _usual_width(rows)
     if not width:
         raise TableError(f"{file} has no rows of data.")
+    written = {row.line: row.cells.copy() for row in rows}
+    full = [row.cells for row in rows if len(row.cells) == width]
+    for index, column in enumerate(zip(*full, strict=True)):
+        for own, cell in zip(full, _bare(column, options), strict=True):
+            own[index] = cell
     numeric = _number_columns(rows, width, options)
     start = _table_start(rows, width, numeric)
     first, *body = [row for row in rows[start:] if any(row.cells)]
@@ -222,7 +237,7 @@ def find_layout(lines: list[str], options: ReadOptions, file: str) -> Layout:
                 "otherwise check --separator and --decimal."
             )
     if header is None and (has_header or options.header):
-        header, before = first.cells, first.last_line
+        header, before = written[first.line], first.last_line
         if len(numeric) >= min(2, width) and body and len(body[0].cells) == width:
             second = [body[0].cells[index] for index in numeric]
             units = [
@@ -260,4 +275,4 @@ def find_layout(lines: list[str], options: ReadOptions, file: str) -> Layout:
     decimal = options.decimal or find_decimal(cells, separator, file)
     if decimal == "," and options.decimal is None:
         notes.append("Read commas in numbers as decimal marks.")
-    return Layout(separator, decimal, header, len(names), before, notes)
+    return Dialect(separator, decimal, header, len(names), before, notes)
