@@ -3,7 +3,7 @@
 import warnings
 
 import numpy as np
-from numpy.testing import assert_allclose
+from numpy.testing import assert_allclose, assert_array_equal
 from sklearn.base import clone
 from sklearn.exceptions import ConvergenceWarning
 
@@ -15,6 +15,7 @@ from mixwell import (
     PoissonMixture,
     StudentMixture,
 )
+from mixwell.sources.opening import open_source
 
 NAMES = ["a", "b", "c"]
 CASES = {
@@ -64,3 +65,14 @@ def assert_same_fit(found, expected, tolerance=1e-9):
         assert_allclose(ours, theirs, rtol=tolerance, atol=tolerance)
     assert_allclose(found.log_likelihood_, expected.log_likelihood_, rtol=tolerance)
     assert_allclose(found.n_rows_, expected.n_rows_)
+
+
+def assert_carried(source, expected, **given):
+    """Whatever is given by row reaches the chunks, in step with the rows."""
+    chunks = list(open_source(source, **given, scalar=2, absent=None).map(lambda chunk: chunk))
+    assert all(c.per_row.keys() == {*given, "scalar"} and c.per_row["scalar"] == 2 for c in chunks)
+    found = {key: [c.per_row[key] for c in chunks] for key in given}
+    found["table"] = [c.table for c in chunks]
+    for key, parts in found.items():
+        assert list(map(len, parts)) == [len(c.table) for c in chunks]
+        assert_array_equal(np.concatenate(parts), expected[key], strict=True)

@@ -10,7 +10,7 @@ import pandas as pd
 import pytest
 from distributed import Client, LocalCluster
 from numpy.testing import assert_allclose, assert_array_equal
-from source_cases import CASES, NAMES, assert_same_fit, per_row, stepped, table
+from source_cases import CASES, NAMES, assert_carried, assert_same_fit, per_row, stepped, table
 
 from mixwell import GaussianMixture, MixedMixture, select
 from mixwell.files import open_table
@@ -87,6 +87,18 @@ def test_a_frame_with_text():
     found, expected = (stepped(MixedMixture(2), group, rows) for rows in (lazy, frame))
     assert_same_fit(found, expected)
     assert found.impute(lazy).compute().word.tolist() == expected.impute(frame).word.tolist()
+
+
+def test_any_input_by_row_travels_with_the_rows():
+    _, X, _ = table("gaussian")
+    frame = pd.DataFrame(X, columns=NAMES)
+    lazy, array = dd.from_pandas(frame, npartitions=4), da.from_array(X, UNEVEN)
+    given = {"block": X, "frame": frame, "array": array, "lazy": lazy, "series": lazy.a}
+    expected = dict.fromkeys([*given, "table"], X) | {"series": X[:, 0]}
+    for source in (array, lazy, X):
+        assert_carried(source, expected, **given)
+    expected = {"one": X[:, 0], "some": X[:, [2, 0]], "table": X[:, [1]]}
+    assert_carried(lazy, expected, one="a", some=["c", "a"])
 
 
 def test_an_array_of_unknown_sizes_and_one_of_one_column():

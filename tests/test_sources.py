@@ -15,7 +15,7 @@ import pandas as pd
 import polars as pl
 import pytest
 from numpy.testing import assert_allclose, assert_array_equal
-from source_cases import CASES, NAMES, assert_same_fit, per_row, stepped, table
+from source_cases import CASES, NAMES, assert_carried, assert_same_fit, per_row, stepped, table
 
 from mixwell import CategoricalMixture, GaussianMixture, MixedMixture, select
 from mixwell.files import open_table
@@ -71,6 +71,22 @@ def test_weights_and_labels_may_be_columns(name, tmp_path):
         assert found.bic(source, **{name: "w"}) == pytest.approx(expected.bic(X, **{name: weights}))
         predicted = estimator.fit_predict(source, labels="known", **{name: "w"})
         assert_array_equal(predicted[labels >= 0], labels[labels >= 0])
+
+
+@pytest.mark.parametrize("library", [pd, pl])
+def test_any_input_by_row_travels_with_the_rows(library, tmp_path):
+    _, X, _ = table("gaussian")
+    frame = library.DataFrame(dict(zip(NAMES, X.T, strict=True)))
+    given = {"line": X[:, 0], "series": frame["a"], "block": X, "frame": frame}
+    expected = {"line": X[:, 0], "series": X[:, 0], "block": X, "frame": X, "table": X}
+    path = written(tmp_path, X, "parquet")
+    for source in (X, frame, mapped(tmp_path, X), path):
+        assert_carried(source, expected, **given)
+    for source in (frame, path):
+        expected = {"one": X[:, 0], "some": X[:, [2, 0]], "table": X[:, [1]]}
+        assert_carried(source, expected, one="a", some=["c", "a"])
+        with pytest.raises(ValueError, match="column 'z'"):
+            assert_carried(source, expected, some=["c", "z"])
 
 
 def test_files_carry_their_own_weights(tmp_path):

@@ -81,7 +81,10 @@ class Reader:
         n_rows = values.shape[0]
         lines = [
             checked_labels(given, name, n_rows, chunk.first_row)
-            for name, given in (("labels", chunk.labels), ("init_params", chunk.partition))
+            for name, given in (
+                ("labels", chunk.per_row.get("labels")),
+                ("init_params", chunk.per_row.get("partition")),
+            )
             if given is not None
         ]
         weights = row_weights(chunk, n_rows)
@@ -90,12 +93,12 @@ class Reader:
             rows = rows.take(np.flatnonzero(weights[0]))
             ranges = column_ranges(rows.values)
         n_given = len(rows)
-        if self.family.discrete and not lines and chunk.survey_weight is None:
+        if self.family.discrete and not lines and chunk.per_row.get("survey_weight") is None:
             rows = merged_rows(rows, ranges)
         order = gap_order(rows, self.family)
         rows = rows if order is None else rows.take(order)
-        labels = rows.labels[:1] if chunk.labels is not None else NO_LABELS
-        partition = rows.labels[-1:] if chunk.partition is not None else NO_LABELS
+        labels = rows.labels[:1] if chunk.per_row.get("labels") is not None else NO_LABELS
+        partition = rows.labels[-1:] if chunk.per_row.get("partition") is not None else NO_LABELS
         return Block(
             rows.values,
             rows.gaps,
@@ -181,10 +184,13 @@ def _require(valid: Array, values: Array, name: str, first_row: int, need: str) 
 
 def row_weights(chunk: Chunk, n_rows: int) -> Array:
     """One line of checked weights, or none."""
-    if chunk.sample_weight is not None and chunk.survey_weight is not None:
+    if (
+        chunk.per_row.get("sample_weight") is not None
+        and chunk.per_row.get("survey_weight") is not None
+    ):
         raise ValueError("Give sample_weight (frequencies) or survey_weight (relative), not both.")
-    name = "sample_weight" if chunk.survey_weight is None else "survey_weight"
-    given = getattr(chunk, name)
+    name = "sample_weight" if chunk.per_row.get("survey_weight") is None else "survey_weight"
+    given = chunk.per_row.get(name)
     if given is None:
         return NO_WEIGHTS
     weights = _per_row(np.full(n_rows, given) if np.isscalar(given) else given, name, n_rows)

@@ -156,7 +156,7 @@ class BaseMixture(ParametrisedMixture):
             encoding = self._encoding(chunks, plain)
         reader = Reader(encoding, self._family(encoding), type(self).__name__)
         size = sample_size(reader.family, self.n_components)
-        data = Dataset.read(chunks, reader, first.survey_weight is not None, size, rng)
+        data = Dataset.read(chunks, reader, "survey_weight" in first.per_row, size, rng)
         return data.finished(replace(reader, encoding=self._settled(data)))
 
     def _check_size(self, data: Dataset) -> None:

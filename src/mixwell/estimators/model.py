@@ -76,9 +76,9 @@ class Model:
 
     def known_or_best(self, chunk: Chunk) -> Array:
         best = self.components(chunk)
-        if chunk.labels is None:
+        if chunk.per_row.get("labels") is None:
             return best
-        labels = checked_labels(chunk.labels, "labels", len(best), chunk.first_row)
+        labels = checked_labels(chunk.per_row.get("labels"), "labels", len(best), chunk.first_row)
         return np.where(labels >= 0, labels, best)
 
     def probabilities(self, chunk: Chunk) -> Array:
@@ -97,11 +97,15 @@ class Model:
         weights = row_weights(chunk, len(scores))
         if not len(weights):
             return np.array([scores.sum(), len(scores), len(scores)])
-        size = weights.sum() if chunk.survey_weight is None else np.count_nonzero(weights)
+        size = (
+            weights.sum()
+            if chunk.per_row.get("survey_weight") is None
+            else np.count_nonzero(weights)
+        )
         return np.array([weights[0] @ scores, weights.sum(), size])
 
     def separation(self, chunk: Chunk) -> Separation:
-        block = self.reader.block(replace(chunk, labels=None))
+        block = self.reader.block(replace(chunk, per_row=chunk.per_row | {"labels": None}))
         return Separation.of(self.step, self.reader.family_rows(block))
 
     def imputed(self, chunk: Chunk) -> Array | None:

@@ -119,14 +119,16 @@ def _fit_early(estimator: Any, early: tuple[Chunk, ...]) -> None:
 def _alike(chunks: tuple[Chunk, ...]) -> tuple[Chunk, ...]:
     """What is given for the rows of any chunk, is given for all."""
     for name, neutral in ("sample_weight", 1), ("survey_weight", 1), ("labels", -1):
-        if any(getattr(chunk, name) is not None for chunk in chunks):
+        if any(chunk.per_row.get(name) is not None for chunk in chunks):
             chunks = tuple(_filled(chunk, name, neutral) for chunk in chunks)
     return chunks
 
 
 def _filled(chunk: Chunk, name: str, neutral: int) -> Chunk:
     filler: dict[str, Any] = {name: np.full(_length(chunk), neutral)}
-    return replace(chunk, **filler) if getattr(chunk, name) is None else chunk
+    return (
+        replace(chunk, per_row=chunk.per_row | filler) if chunk.per_row.get(name) is None else chunk
+    )
 
 
 def _step(estimator: Any, model: Model, chunks: Source, stream: _Stream) -> None:
@@ -162,7 +164,11 @@ def _measure(reader: Reader, step: Pass, chunk: Chunk) -> tuple[Statistics, Arra
     block, size = reader.block(chunk), step.terms.shape[1]
     if (highest := block.labels.max(initial=-1)) >= size:
         raise ValueError(f"labels name the component {highest}, but the last is {size - 1}.")
-    counts = total_constant(reader, block), block.n_given, chunk.survey_weight is not None
+    counts = (
+        total_constant(reader, block),
+        block.n_given,
+        chunk.per_row.get("survey_weight") is not None,
+    )
     return step.accumulate(reader.family_rows(block)), np.array(counts)
 
 

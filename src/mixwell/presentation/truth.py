@@ -67,7 +67,9 @@ def compare(
     classes = sorted_levels(set(names) - {None})
     places = {name: place for place, name in enumerate(classes)}
     codes = np.array([places.get(name, -1) for name in names], np.intp)[codes]
-    given = row_weights(Chunk(None, 0, weights, survey_weight), len(codes))
+    given = row_weights(
+        Chunk(None, 0, {"sample_weight": weights, "survey_weight": survey_weight}), len(codes)
+    )
     mass = given[0] if len(given) else np.ones(len(codes))
     used = (codes >= 0) & (mass > 0)
     if not used.any():

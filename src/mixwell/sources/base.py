@@ -5,52 +5,54 @@ import operator
 import sys
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
+
+from mixwell.messages import Message, Setting
 
 BLOCK_CELLS = 1 << 22  # 32 MB of float64: small beside memory, and long beside a block's overhead
 
 
 @dataclass(frozen=True)
 class Chunk:
-    """Some of the user's rows as they came, with what was given for each (None if nothing)."""
+    """Some of the user's rows as they came, and whatever was given by row, under its keyword."""
 
     table: Any
     first_row: int = 0
-    sample_weight: Any = None
-    survey_weight: Any = None
-    labels: Any = None
-    partition: Any = None
+    per_row: dict[str, Any] = field(default_factory=dict)
 
     @staticmethod
     def of(table: Any, first_row: int = 0, **per_row: Any) -> "Chunk":
-        """A per-row argument may name a column of the table, which is then taken out of it."""
-        names = {key: given for key, given in per_row.items() if isinstance(given, str)}
-        for key, name in names.items():
-            if name not in list(getattr(table, "columns", ())):
-                raise ValueError(f"{key} names the column {name!r}, but X has no such column.")
-            per_row[key] = table[name]
-        if names:
-            table = table[[name for name in table.columns if name not in names.values()]]
-        return Chunk(table, first_row, **per_row)
+        """A per-row argument may name columns of the table, which are then taken out of it."""
+        taken = {name: key for key, given in per_row.items() for name in names_in(given)}
+        if not taken:
+            return Chunk(table, first_row, per_row)
+        columns = list(getattr(table, "columns", ()))
+        for name in (name for name in taken if name not in columns):
+            problem = f" names the column {name!r}, but ", Setting("X"), " has no such column."
+            raise ValueError(Message(Setting(taken[name]), *problem))
+        own = {key: table[given] for key, given in per_row.items() if names_in(given)}
+        return Chunk(table[[c for c in columns if c not in taken]], first_row, per_row | own)
+
+
+def names_in(given: Any) -> list[str]:
+    """The columns that a per-row argument names. Text by row comes as an array or a series."""
+    names = given if isinstance(given, list) else [given]
+    return names if all(isinstance(name, str) for name in names) else []
 
 
 def is_array(given: Any) -> bool:
-    """Whether a per-row argument holds a value for each row, not one value or a column's name."""
-    return (
-        hasattr(given, "__len__") and not isinstance(given, str) and getattr(given, "ndim", 1) > 0
-    )
+    """Whether a per-row argument holds something for each row, not one value or columns' names."""
+    return hasattr(given, "__len__") and getattr(given, "ndim", 1) > 0 and not names_in(given)
 
 
 def check_lengths(per_row: dict[str, Any], n_rows: int) -> None:
     for key, given in per_row.items():
         if is_array(given) and len(given) != n_rows:
-            raise ValueError(
-                f"{key.replace('partition', 'init_params')} needs one value for each of the "
-                f"{n_rows} rows; it has {len(given)}."
-            )
+            problem = f" needs one value for each of the {n_rows} rows; it has {len(given)}."
+            raise ValueError(Message(Setting(key), problem))
 
 
 def cut(per_row: dict[str, Any], start: int, stop: int) -> dict[str, Any]:
@@ -78,7 +80,7 @@ class Source(ABC):
         """
 
     def with_per_row(self, **per_row: Any) -> "Source":
-        """The same chunks with these further fields, given for all rows."""
+        """The same chunks with these further arguments, given for all rows."""
         raise ValueError(f"This source carries its own {min(per_row)}: it can't be given as well.")
 
     def first(self) -> Any:

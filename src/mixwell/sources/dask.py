@@ -26,7 +26,7 @@ _HEAD_ROWS = 1000
 
 
 def from_collection(X: Any, **per_row: Any) -> "Delayed":
-    """A per-row argument is a Dask or NumPy array, a series, or the name of a frame's column."""
+    """A per-row argument is an array, a series or a frame, of Dask or not, or names columns."""
     arrays = {key: given for key, given in per_row.items() if is_array(given)}
     if isinstance(X, da.Array):
         if X.ndim not in (1, 2) or np.isnan(X.shape[1:]).any():
@@ -80,7 +80,7 @@ def _pieces(key: str, given: Any, lengths: list[int]) -> list[Any]:
         given = given.to_dask_array(lengths=True)
     if not isinstance(given, da.Array):
         check_lengths({key: given}, sum(lengths))
-        return np.split(np.asarray(given), np.cumsum(lengths)[:-1])
+        return [cut({key: given}, *ends)[key] for ends in pairwise(accumulate([0, *lengths]))]
     given = given.copy().compute_chunk_sizes() if np.isnan(given.shape).any() else given
     check_lengths({key: given}, sum(lengths))
     return list(given.rechunk((tuple(lengths), *given.shape[1:])).to_delayed().ravel())
@@ -91,7 +91,7 @@ def _chunk(tables: list[Any], first_row: int, per_row: dict[str, Any]) -> Chunk:
 
 
 def _head(chunk: Chunk) -> Chunk:
-    return Chunk(**cut(vars(chunk), 0, _HEAD_ROWS))
+    return Chunk.of(**cut({"table": chunk.table} | chunk.per_row, 0, _HEAD_ROWS))
 
 
 class _Task:

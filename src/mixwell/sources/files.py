@@ -8,14 +8,14 @@ import polars as pl
 
 from mixwell.files import Table, choose_columns, find_columns, open_table
 from mixwell.sources import base
-from mixwell.sources.base import Chunk, InMemory, Source, check_lengths, cut, is_array
+from mixwell.sources.base import Chunk, InMemory, Source, check_lengths, cut, is_array, names_in
 from mixwell.sources.spill import Spill
 
 
 class Files(Source):
     """The `columns` of a table, of which those in `as_text` are read as text.
 
-    A per-row argument is a column's name, a Polars expression, or an array for all rows.
+    A per-row argument is one name or a list of them, a Polars expression, or holds all rows.
     """
 
     def __init__(
@@ -68,13 +68,9 @@ class Files(Source):
         for frame in frames:
             stop = start + frame.height
             if stop <= min(lengths, default=stop):  # or only count on, for the message below
-                own = {
-                    key: frame.with_columns(given.alias(key))[key]
-                    if isinstance(given, pl.Expr)
-                    else given
-                    for key, given in cut(self.per_row, start, stop).items()
-                }
-                yield Chunk(frame[self.columns], start, **own)
+                own = cut(self.per_row, start, stop)
+                own = {key: _taken(frame, key, given) for key, given in own.items()}
+                yield Chunk(frame[self.columns], start, own)
             start = stop
         check_lengths(self.per_row, start)
 
@@ -95,17 +91,26 @@ class Files(Source):
 
 
 def _resolved(table: Table, per_row: dict[str, Any]) -> dict[str, Any]:
-    """The arguments that were given, with an expression in place of each name."""
-    return {
-        key: pl.col(find_columns(table, [given])[0]) if isinstance(given, str) else given
-        for key, given in per_row.items()
-        if given is not None
-    }
+    """The arguments that were given, with names as the table spells them."""
+    resolved = {key: given for key, given in per_row.items() if given is not None}
+    for key, given in resolved.items():
+        if names := find_columns(table, names_in(given)):
+            resolved[key] = names[0] if isinstance(given, str) else names
+    return resolved
 
 
 def _read_by(per_row: dict[str, Any]) -> list[str]:
-    expressions = [given for given in per_row.values() if isinstance(given, pl.Expr)]
-    return [name for expression in expressions for name in expression.meta.root_names()]
+    return [
+        name
+        for given in per_row.values()
+        for name in (given.meta.root_names() if isinstance(given, pl.Expr) else names_in(given))
+    ]
+
+
+def _taken(frame: pl.DataFrame, key: str, given: Any) -> Any:
+    if isinstance(given, pl.Expr):
+        return frame.with_columns(given.alias(key))[key]
+    return frame[given] if names_in(given) else given
 
 
 def _regrouped(frames: Iterable[pl.DataFrame]) -> Iterator[pl.DataFrame]:

@@ -32,7 +32,7 @@ def open_source(
     in_blocks: bool = False,
     **per_row: Any,
 ) -> Source:
-    """A source of `Chunk`s. `per_row` holds the other fields of a chunk, for all rows.
+    """A source of `Chunk`s. `per_row` holds what is given by row, for all rows.
 
     Of files, it reads the columns of `column_kind`, or the named `columns`, or all.
     `in_blocks` splits a large array in memory too, for work that makes arrays as long as it.
