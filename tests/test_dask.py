@@ -101,6 +101,35 @@ def test_any_input_by_row_travels_with_the_rows():
     assert_carried(lazy, expected, one="a", some=["c", "a"])
 
 
+def test_a_frame_from_parquet_with_its_weights_and_without_its_index(tmp_path):
+    estimator, X, group = table("gaussian")
+    frame = pd.DataFrame(X, columns=NAMES).assign(**per_row(group)).query("a > -1")
+    frame["labels"] = frame.labels.astype("Int64").mask(frame.labels < 0)
+    dd.from_pandas(frame, npartitions=8).to_parquet(tmp_path)
+    lazy, start = dd.read_parquet(tmp_path), group[frame.index]
+    expected = stepped(estimator, start, frame, sample_weight="sample_weight", labels="labels")
+    stored = lazy[NAMES].assign(__null_dask_index__=lazy.index)
+    for rows in (lazy[NAMES], stored):
+        found = stepped(
+            estimator, start, rows, sample_weight=lazy.sample_weight, labels=lazy.labels
+        )
+        assert_same_fit(found, expected)
+
+
+@pytest.mark.parametrize("case", ["gaussian", "poisson", "categorical", "mixed"])
+def test_whole_numbers_are_imputed_in_the_promised_types(case, tmp_path):
+    estimator, X, _ = table(case)
+    X = X.round().astype(int)
+    frame = pd.DataFrame(X, columns=NAMES).astype({"b": "Int64", "c": "int64[pyarrow]"})
+    frame.loc[1499, ["b", "c"]] = None
+    lazy = estimator.fit(frame).impute(dd.from_pandas(frame, npartitions=3))
+    lazy.to_parquet(tmp_path)  # which refuses a partition of other types
+    pd.testing.assert_frame_equal(lazy.compute(), estimator.impute(frame))
+    assert_array_equal(estimator.impute(da.from_array(X, 500)).compute(), X, strict=True)
+    one = GaussianMixture().fit(frame.b).impute(dd.from_pandas(frame.b, npartitions=3))
+    assert one.compute().iloc[-1] == pytest.approx(frame.b.mean(), abs=0.01)
+
+
 def test_an_array_of_unknown_sizes_and_one_of_one_column():
     estimator, X, group = table("gaussian")
     array, keep = da.from_array(X, (400, 3)), X[:, 0] > 0

@@ -151,7 +151,7 @@ FORMS = {
     "pandas categorical": lambda c: pd.DataFrame(c).astype("category"),
     "polars": pl.DataFrame,
     "polars categorical": lambda c: pl.DataFrame(c).cast({"word": pl.Categorical}),
-    "polars enum": lambda c: pl.DataFrame(c).cast({"word": pl.Enum([*WORDS[::-1], "unused"])}),
+    "polars enum": lambda c: pl.DataFrame(c).cast({"word": pl.Enum(["unused", *WORDS])}),
 }
 
 

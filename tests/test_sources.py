@@ -209,9 +209,10 @@ def spills(tmp_path, monkeypatch):
     return opened
 
 
-def test_floats_in_a_map_are_read_where_they_lie(tmp_path, spills):
+@pytest.mark.parametrize("order", ["C", "F"])
+def test_floats_in_a_map_are_read_where_they_lie(order, tmp_path, spills):
     estimator, X, _ = table("gaussian")
-    estimator.fit(mapped(tmp_path, X))
+    estimator.fit(mapped(tmp_path, np.array(X, order=order)))
     assert not spills
 
 

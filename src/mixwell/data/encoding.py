@@ -1,17 +1,24 @@
 """How a user's columns become the numbers that a family sees, and come back."""
 
+import re
+from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
+from decimal import Decimal
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from mixwell._types import Array
-from mixwell.compute.rows import beside, is_on_host, is_sparse, namespace, to_host
+from mixwell.compute.rows import beside, is_on_host, namespace, to_host
 from mixwell.data import tables
 from mixwell.data.redundancy import Redundancy
-from mixwell.data.tables import CellError
+from mixwell.data.tables import TABLE, CellError
 from mixwell.data.transforms import Transform
+from mixwell.messages import Message, Setting, listed
+
+_TRUTHS = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True)
+_TRUTHS |= dict.fromkeys(["false", "f", "no", "n", "0", "0.0"], False)
 
 
 @dataclass(frozen=True)
@@ -53,11 +60,12 @@ class Encoding:
             return self.names.index(column)
         if isinstance(column, int | np.integer) and -self.n_columns <= column < self.n_columns:
             return int(column) % self.n_columns
-        raise ValueError(f"There is no column {column!r}. The columns are {_listed(self.labels)}.")
+        raise ValueError(f"There is no column {column!r}. The columns are {listed(self.labels)}.")
 
     def with_transforms(self, given: Any) -> "Encoding":
         if not isinstance(given, dict | None):
-            raise ValueError(f'transforms must be like {{column: "log"}}; got {given!r}.')
+            problem = f' must be like {{column: "log"}}; got {given!r}.'
+            raise ValueError(Message(Setting("transforms"), problem))
         parsed = {self.place(key): Transform.parse(spec) for key, spec in (given or {}).items()}
         return replace(self, transforms=parsed)
 
@@ -66,17 +74,14 @@ class Encoding:
         names = tables.column_names(table) if self.names else None
         if self.names and names and names != self.names:
             if absent := [repr(name) for name in self.names if name not in names]:
-                raise ValueError(
-                    f"X lacks the column {_listed(absent)} that the model was fitted on. "
-                    f"It has {_listed(list(map(repr, names)))}."
-                )
+                lacks = f" lacks the column {listed(absent)} that the model was fitted on."
+                raise ValueError(Message(TABLE, lacks, f" It has {listed(map(repr, names))}."))
             return tables.take_columns(table, [names.index(name) for name in self.names])
         if table.shape[1] != self.n_columns:
+            problem = f" has {table.shape[1]} features, but {owner} is expecting {self.n_columns} "
+            problem += "features as input (columns)."
             hint = " A one-dimensional X is one column; for one row, pass [X]."
-            raise ValueError(
-                f"X has {table.shape[1]} features, but {owner} is expecting {self.n_columns} "
-                f"features as input (columns).{hint * (table.shape[1] == 1)}"
-            )
+            raise ValueError(Message(TABLE, problem, hint * (table.shape[1] == 1)))
         return table
 
     def encode(self, table: Any, first_row: int = 0) -> Any:
@@ -86,7 +91,7 @@ class Encoding:
         values = np.empty((table.shape[0], self.n_columns), order="F")
         for column, j in zip(values.T, self.order, strict=True):
             column[:] = (
-                self._codes(table, j) if j in self.levels else self._numbers(table, j, first_row)
+                self.codes(table, j) if j in self.levels else self._numbers(table, j, first_row)
             )
         return values if tables.is_frame(table) else beside(table, values)
 
@@ -103,32 +108,24 @@ class Encoding:
             if a.dtype.kind in "iuf" and (a[1:] > a[:-1]).all()
         }
 
-    def _codes(self, table: Any, j: int) -> Array:
-        """A level that the fit never saw counts as a gap."""
+    def codes(self, table: Any, j: int) -> Array:
+        """Each row's place among the column's levels. One that the fit never saw is a gap."""
         if type(table) is np.ndarray and table.dtype.kind in "iuf" and j in self._ascending:
             levels, cells = self._ascending[j], table[:, j]
             codes = levels[:-1].searchsorted(cells)
             return np.where(levels[codes] == cells, codes, np.nan)
         rows, distinct = tables.factorise(table, j)
-        # A file gives "2" where a frame gives 2.
-        known = {
-            key: code for code, level in enumerate(self.levels[j]) for key in (_spelt(level), level)
-        }
-        found = [
-            np.nan if tables.is_gap(cell) else known.get(cell, known.get(_spelt(cell), np.nan))
-            for cell in distinct
-        ]
-        return np.array(found, np.float64)[rows]
+        return level_codes(self.levels[j], distinct)[rows]
 
     def _numbers(self, table: Any, j: int, first_row: int) -> Array:
         if type(table) is np.ndarray and table.dtype.kind == "f" and j not in self.transforms:
             return table[:, j]
-        values = tables.to_numbers(tables.take_columns(table, [j]), [self.labels[j]], first_row)
-        values = (values.toarray() if is_sparse(values) else to_host(values))[:, 0]
+        values = tables.numbers_at(table, j, self.labels[j], first_row)
         transform = self.transforms.get(j)
         if transform and transform.name == "log" and (values <= 0).any():
             row = int(np.argmax(values <= 0))
-            problem = f'{values[row]:g} has no logarithm. The transform "asinh" takes any number.'
+            instead = Setting("transforms", {self.names[j] if self.names else j: "asinh"})
+            problem = Message(f"{values[row]:g} has no logarithm. ", instead, " takes any number.")
             raise CellError(first_row + row, self.labels[j], problem)
         return transform.apply(values.astype(np.float64)) if transform else values
 
@@ -187,13 +184,37 @@ def sorted_levels(levels: set[Any]) -> list[Any]:
         except (TypeError, ValueError):
             return np.inf, str(level)
 
-    plain = {int(v) if isinstance(v, float) and v.is_integer() else v for v in levels}
-    return sorted((v if isinstance(v, int | float) else str(v) for v in plain), key=key)
+    return sorted(set(map(as_level, levels)), key=key)
 
 
-def _spelt(level: Any) -> str:
-    return str(int(level) if isinstance(level, float) and level.is_integer() else level)
+def as_level(cell: Any) -> Any:
+    """A number, a truth value or text, which is what a model file can hold."""
+    cell = cell.item() if isinstance(cell, np.generic) else cell
+    if isinstance(cell, float | Decimal):
+        return int(cell) if float(cell).is_integer() else float(cell)
+    return cell if isinstance(cell, int) else str(cell)
 
 
-def _listed(labels: list[str]) -> str:
-    return ", ".join(labels[:8]) + ", ..." * (len(labels) > 8)
+def truth_of(cell: Any) -> bool | None:
+    """What a cell says, if it is a truth value in one of the usual spellings."""
+    return _TRUTHS.get(_spelt(cell).strip().lower())
+
+
+def level_codes(levels: list[Any], cells: Iterable[Any]) -> Array:
+    """Each cell's place among the levels, or NaN. A file has "2" and "TRUE" for 2 and True."""
+    truths = set(map(truth_of, levels))
+    meaning = truth_of if None not in truths and len(truths) == len(levels) else _spelt
+    known = {key: code for code, level in enumerate(levels) for key in (meaning(level), level)}
+
+    def code(cell: Any) -> float:
+        if cell in known:
+            return known[cell]
+        return known.get(str(cell), known.get(meaning(cell), np.nan))
+
+    return np.array([np.nan if tables.is_gap(cell) else code(cell) for cell in cells], np.float64)
+
+
+def _spelt(cell: Any) -> str:
+    text = str(as_level(cell))
+    # pandas writes the interval (0, 5] as (0.0, 5.0] beside a gap.
+    return re.sub(r"\.0\b", "", text) if text.endswith((".0]", ".0)")) else text

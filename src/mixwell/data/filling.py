@@ -1,6 +1,9 @@
 """Writing guesses into the gaps of a table, and leaving everything else as it was."""
 
+import re
 from collections.abc import Callable
+from datetime import date, datetime, time, timedelta
+from decimal import Decimal
 from typing import Any
 
 import numpy as np
@@ -8,7 +11,7 @@ import numpy as np
 from mixwell._types import Array
 from mixwell.compute.rows import beside, is_sparse, to_host
 from mixwell.data import tables
-from mixwell.data.encoding import Encoding
+from mixwell.data.encoding import Encoding, as_level, level_codes, truth_of
 from mixwell.sources.base import Chunk
 
 
@@ -16,13 +19,7 @@ def filled(encoding: Encoding, guess: Callable[[Chunk], Array | None], chunk: Ch
     """A copy of the chunk's table, of the same kind. `guess` gives None if there are no gaps."""
     table, guesses = tables.as_table(chunk.table), guess(chunk)
     if tables.is_frame(table):
-        fill = _fill_pandas if hasattr(table, "iloc") else _fill_polars
-        result = table.copy() if hasattr(table, "iloc") else table.clone()
-        names = tables.column_names(table) if encoding.names else None
-        for j, column in enumerate(() if guesses is None else guesses.T):
-            place = names.index(encoding.names[j]) if names and encoding.names else j
-            result = fill(result, place, column, j in encoding.levels)
-        return result if len(np.shape(chunk.table)) == 2 else tables.column_at(result, 0)
+        return _filled_frame(encoding, table, guesses, chunk.table)
     if is_sparse(table):
         return table.copy()
     result = to_host(table).copy()
@@ -32,23 +29,107 @@ def filled(encoding: Encoding, guess: Callable[[Chunk], Array | None], chunk: Ch
     return beside(table, result.reshape(np.shape(chunk.table)))
 
 
-def _fill_pandas(frame: Any, place: int, guesses: Array, categorical: bool) -> Any:
-    column = frame.iloc[:, place]
-    gaps = column.isna().to_numpy()
-    if gaps.any():
-        column = column.copy() if categorical or column.dtype.kind == "f" else column.astype(float)
-        column.iloc[gaps] = np.array(
-            guesses[gaps].tolist(), column.dtype if column.dtype == np.float32 else None
-        )
-        frame.isetitem(place, column)
-    return frame
+def _filled_frame(encoding: Encoding, frame: Any, guesses: Array | None, given: Any) -> Any:
+    names, result = encoding.names and tables.column_names(frame), frame.clone()
+    if not len(frame):  # which shows Dask the types to expect
+        guesses = np.empty((0, encoding.n_columns))
+    for j, own in enumerate(() if guesses is None else guesses.T):
+        place = names.index(encoding.names[j]) if names and encoding.names else j
+        if j in encoding.levels:
+            column = _with_levels(frame, place, encoding.levels[j], own)
+        else:
+            column = _with_numbers(frame, place, own)
+        result = result if column is None else result.with_columns(column)
+    if len(getattr(given, "shape", ())) == 1 or not hasattr(given, "columns"):
+        return tables.column_at(result, 0).alias(getattr(given, "name", "")).to_native()
+    result = result.to_native()
+    if frame.implementation.is_pandas():
+        result.columns = given.columns
+    return result
 
 
-def _fill_polars(frame: Any, place: int, guesses: Array, categorical: bool) -> Any:
-    column = frame.to_series(place)
-    column = column.fill_nan(None) if column.dtype.is_float() else column
-    if not column.null_count():
-        return frame
-    column = column if categorical or column.dtype.is_float() else column.cast(float)
-    own = type(column)(guesses.tolist() if guesses.dtype == object else guesses, strict=False)
-    return frame.with_columns(column.fill_null(own.cast(column.dtype)))
+def _with_numbers(frame: Any, place: int, guesses: Array) -> Any:
+    """The column with its gaps filled, or None if it has none. Whole numbers become floats."""
+    column, values = tables.column_at(frame, place), tables.numbers_at(frame, place, "", 0)
+    dtype, gaps = getattr(column.to_native(), "dtype", None), np.isnan(values)
+    if (len(gaps) and not gaps.any()) or (isinstance(dtype, np.dtype) and dtype.kind in "biu"):
+        return None
+    values = np.where(gaps, guesses.astype(values.dtype), values)
+    return _series(column, values, same_type=column.dtype.is_float() or "float" in str(dtype))
+
+
+def _with_levels(frame: Any, place: int, levels: list[Any], guesses: Array) -> Any:
+    """The same for levels, which are written as the column writes them."""
+    column, (rows, shown) = tables.column_at(frame, place), tables.factorise(frame, place)
+    gaps = np.array(list(map(tables.is_gap, shown)), bool)[rows]
+    if not gaps.any():
+        return None
+    declared = tables.declared_levels(frame, place)[0]
+    cells = list(dict.fromkeys(declared + [cell for cell in shown if not tables.is_gap(cell)]))
+    own = dict(zip(level_codes(levels, cells).tolist(), cells, strict=True))
+    codes, fits = level_codes(levels, guesses[gaps].tolist()).astype(int).tolist(), True
+    for code in {*codes} - {*own}:
+        try:
+            own[code] = _as_cell(levels[code], column, cells)
+        except (KeyError, ValueError, ArithmeticError):
+            own[code], fits = levels[code], False
+        cells.append(own[code])
+    where = {cell: i for i, cell in enumerate(cells)}
+    rows = np.array([where.get(cell, 0) for cell in shown], np.intp)[rows]
+    rows[gaps] = [where[own[code]] for code in codes]
+    if not fits:  # as with a category that the column's type doesn't list
+        cells = [*map(as_level, cells)]
+        cells = [*map(str, cells)] if str in map(type, cells) else cells
+    return _series(column, cells, same_type=fits)[rows]
+
+
+def _as_cell(level: Any, column: Any, cells: list[Any]) -> Any:
+    """A level that the column doesn't show, in its type. It raises if the type has none."""
+    kind = type(column.dtype).__name__
+    if column.implementation.is_pandas():
+        if kind == "Unknown":  # such as periods and sparse numbers, which pandas reads itself
+            return level
+        if kind in ("Object", "Categorical"):
+            kind = type(cells[0]).__name__ if cells and kind == "Object" else ""
+    return _READERS[kind.lower().rstrip("0123456789")](str(level))
+
+
+def _series(column: Any, values: Any, same_type: bool) -> Any:
+    """Of the column's library, which knows types that Narwhals doesn't."""
+    import narwhals as nw
+
+    native = column.to_native()
+    if column.implementation.is_pyarrow():
+        import pyarrow as pa
+
+        made = pa.chunked_array([pa.array(values, native.type if same_type else None)])
+    else:
+        made = type(native)(values, dtype=native.dtype if same_type else None)
+    return nw.from_native(made, series_only=True).alias(column.name)
+
+
+def _duration(text: str) -> timedelta:
+    days, hours, minutes, seconds = map(float, ["0", *re.findall(r"-?[\d.]+", text)][-4:])
+    return timedelta(days, seconds, minutes=minutes, hours=hours)
+
+
+def _truth(text: str) -> bool:
+    if (truth := truth_of(text)) is None:
+        raise ValueError(text)
+    return truth
+
+
+_READERS: dict[str, Callable[[str], Any]] = {
+    "boolean": _truth,
+    "bool": _truth,
+    "string": str,
+    "categorical": str,
+    "int": int,
+    "uint": int,
+    "float": float,
+    "decimal": Decimal,
+    "date": lambda text: date.fromisoformat(text[:10]),
+    "datetime": datetime.fromisoformat,
+    "time": time.fromisoformat,
+    "duration": _duration,
+}

@@ -1,60 +1,109 @@
 """Finding the levels of a source's columns."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import compress
 from typing import Any
 
 import numpy as np
 
 from mixwell.data import tables
-from mixwell.data.encoding import Encoding, sorted_levels
+from mixwell.data.encoding import Encoding, as_level, level_codes, sorted_levels
+from mixwell.messages import Message
 from mixwell.sources.base import Chunk, Source
 
 MOST_LEVELS = 10_000
 _FIRST_LOOK = 100  # rows, which settle for most columns that they have many values
 
 
-def _distinct(places: Sequence[int], most: int, chunk: Chunk) -> list[set[Any]]:
-    """Each column's values; or more than `most` of them, if it has so many."""
-    table, found = tables.as_table(chunk.table), []
-    head = (
-        table.head(_FIRST_LOOK)
-        if tables.is_frame(table)
-        else table[: min(_FIRST_LOOK, table.shape[0]), :]
-    )
-    for place in places:
-        for rows in (head, table) if most < _FIRST_LOOK else (table,):
-            cells = tables.factorise(rows, place)[1][: most + 2]
-            cells = [cell.item() if isinstance(cell, np.generic) else cell for cell in cells]
-            values = {cell for cell in cells if not tables.is_gap(cell)}
-            if len(values) > most:
-                break
-        found.append(values)
-    return found
+@dataclass
+class Found:
+    """Values of a column, and all that its type allows if the type puts them in an order."""
 
+    values: set[Any] = field(default_factory=set)
+    order: list[Any] = field(default_factory=list)
 
-def distinct_values(chunks: Source, places: Sequence[int], most: int) -> dict[int, set[Any]]:
-    found: dict[int, set[Any]] = {place: set() for place in places}
-    for sets in chunks.map(partial(_distinct, places, most)) if places else ():
-        for values, more in zip(found.values(), sets, strict=True):
-            values |= more if len(values) <= most else set()
-    return found
-
-
-def find_levels(chunks: Source, encoding: Encoding, places: Sequence[int]) -> dict[int, list[Any]]:
-    found = distinct_values(chunks, places, MOST_LEVELS)
-    for place, values in found.items():
-        label = encoding.labels[place]
-        if len(values) > MOST_LEVELS:
+    def levels(self, label: str, known: Sequence[Any] = ()) -> list[Any]:
+        """With those `known` already: in the type's order, or else in theirs, or else sorted."""
+        levels = sorted_levels({*known, *self.values})
+        if len(levels) > MOST_LEVELS:
             raise ValueError(
                 f"Column {label} has more than {MOST_LEVELS:,} different values, which is too many "
                 "for a categorical column. Is it an identifier or a measurement?"
             )
-        if not values:
-            raise ValueError(f"Column {label} has no values: X has no rows, or only gaps there.")
-        if values & {np.inf, -np.inf}:
+        if not levels:
+            empty = (
+                f"Column {label} has no values: ",
+                tables.TABLE,
+                " has no rows, or only gaps there.",
+            )
+            raise ValueError(Message(*empty))
+        if {np.inf, -np.inf} & {*levels}:
             raise ValueError(f"Column {label} holds infinity, which is no category.")
-    return {place: sorted_levels(values) for place, values in found.items()}
+        order = self.order if {*known} <= {*self.order} else []
+        if not order and list(known) != sorted_levels({*known}):
+            order = list(known)
+        place = {level: i for i, level in enumerate(order)}
+        return sorted(levels, key=lambda level: place.get(level, len(place)))
+
+
+def _found(table: Any, place: int, cells: Iterable[Any]) -> Found:
+    declared, ordered = tables.declared_levels(table, place)
+    values = {as_level(cell) for cell in cells if not tables.is_gap(cell)}
+    return Found(values, list(map(as_level, declared)) if ordered else [])
+
+
+def _distinct(places: Sequence[int], most: int, chunk: Chunk) -> Iterator[tuple[int, Found]]:
+    """Each column's values; or more than `most` of them, if it has so many."""
+    table = tables.as_table(chunk.table)
+    head = table[: min(_FIRST_LOOK, table.shape[0]), :]
+    for place in places:
+        for rows in (head, table) if most < _FIRST_LOOK else (table,):
+            found = _found(rows, place, tables.factorise(rows, place)[1][: most + 2])
+            if len(found.values) > most:
+                break
+        yield place, found
+
+
+def _unknown(encoding: Encoding, owner: str, chunk: Chunk) -> Iterator[tuple[int, Found]]:
+    table = encoding.select(tables.as_table(chunk.table), owner)
+    for j, levels in encoding.levels.items():
+        cells = tables.factorise(table, j)[1]
+        found = _found(table, j, compress(cells, np.isnan(level_codes(levels, cells))))
+        if found.values:
+            yield j, found
+
+
+def _collected(chunks: Source, look: Callable[[Chunk], Any], most: int) -> dict[int, Found]:
+    found: dict[int, Found] = {}
+    for more in chunks.map(lambda chunk: dict(look(chunk))):
+        for place, own in more.items():
+            so_far = found.setdefault(place, own)
+            so_far.values |= own.values if len(so_far.values) <= most else set()
+            so_far.order = max(so_far.order, own.order, key=len)
+    return found
+
+
+def distinct_values(chunks: Source, places: Sequence[int], most: int) -> dict[int, set[Any]]:
+    found = _collected(chunks, partial(_distinct, places, most), most) if places else {}
+    return {j: found.get(j, Found()).values for j in places}
+
+
+def find_levels(chunks: Source, encoding: Encoding, places: Sequence[int]) -> dict[int, list[Any]]:
+    look = partial(_distinct, places, MOST_LEVELS)
+    found = _collected(chunks, look, MOST_LEVELS) if places else {}
+    return {j: found.get(j, Found()).levels(encoding.labels[j]) for j in places}
+
+
+def late_levels(chunks: Source, encoding: Encoding, owner: str) -> dict[int, Found]:
+    """The values that the encoding has no level for, of the columns that have any."""
+    return _collected(chunks, partial(_unknown, encoding, owner), MOST_LEVELS)
+
+
+def with_levels(encoding: Encoding, late: dict[int, Found]) -> Encoding:
+    wider = {j: found.levels(encoding.labels[j], encoding.levels[j]) for j, found in late.items()}
+    return replace(encoding, levels=encoding.levels | wider)
 
 
 def given_levels(categories: Any, probabilities: Any) -> list[list[Any]]:

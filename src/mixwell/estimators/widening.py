@@ -8,9 +8,8 @@ import numpy as np
 
 from mixwell._types import Array
 from mixwell.compute.rows import to_host
-from mixwell.data import tables
-from mixwell.data.encoding import Encoding, sorted_levels
-from mixwell.data.levels import MOST_LEVELS
+from mixwell.data.encoding import Encoding
+from mixwell.data.levels import Found, late_levels, with_levels
 from mixwell.data.redundancy import Redundancy
 from mixwell.estimators.model import Model
 from mixwell.sources.base import Chunk, Source
@@ -24,11 +23,10 @@ def widened(estimator: Any, model: Model, chunks: Source) -> Model | None:
     It is the same object if there are none, and None if a column is of another family after all.
     """
     encoding, parameters = model.encoding, {}
-    if encoding.levels and (late := _late_levels(model, chunks)):
+    if encoding.levels and (late := late_levels(chunks, encoding, model.owner)):
         if _prove_continuous(estimator, encoding, late):
             return None
-        levels = {j: sorted_levels({*own, *late.get(j, ())}) for j, own in encoding.levels.items()}
-        _check_counts(encoding, levels)
+        levels = with_levels(encoding, late).levels
         before = zip(
             encoding.levels.items(), estimator._export(model)["probabilities"], strict=True
         )
@@ -44,41 +42,13 @@ def widened(estimator: Any, model: Model, chunks: Source) -> Model | None:
     return estimator._build(encoding, estimator._export(model) | parameters)
 
 
-def _late_levels(model: Model, chunks: Source) -> dict[int, set[Any]]:
-    late: dict[int, set[Any]] = {}
-    for found in chunks.map(partial(_unknown_levels, model.encoding, model.owner)):
-        for j, values in found.items():
-            late[j] = late.get(j, set()) | values
-    return late
-
-
-def _unknown_levels(encoding: Encoding, owner: str, chunk: Chunk) -> dict[int, set[Any]]:
-    table, found = encoding.select(tables.as_table(chunk.table), owner), {}
-    for j in encoding.levels:
-        rows, distinct = tables.factorise(table, j)
-        cells = (distinct[i] for i in np.unique(rows[np.isnan(encoding._codes(table, j))]))
-        cells = (cell.item() if isinstance(cell, np.generic) else cell for cell in cells)
-        if values := {cell for cell in cells if not tables.is_gap(cell)}:
-            found[j] = values
-    return found
-
-
-def _prove_continuous(estimator: Any, encoding: Encoding, late: dict[int, set[Any]]) -> bool:
+def _prove_continuous(estimator: Any, encoding: Encoding, late: dict[int, Found]) -> bool:
     """Whether a column was taken for categorical only as it had shown two numbers at most."""
     if not encoding.groups:
         return False
     named = {encoding.place(column) for column in estimator.families or ()}
-    levels = [[*encoding.levels[j], *late[j]] for j in late if j not in named]
+    levels = [[*encoding.levels[j], *late[j].values] for j in late if j not in named]
     return any(len(own) > 2 and not any(isinstance(v, str) for v in own) for own in levels)
-
-
-def _check_counts(encoding: Encoding, levels: dict[int, list[Any]]) -> None:
-    for j, own in levels.items():
-        if len(own) > MOST_LEVELS or {np.inf, -np.inf} & {*own}:
-            raise ValueError(
-                f"Column {encoding.labels[j]} is categorical, but holds infinity or more than "
-                f"{MOST_LEVELS:,} different values."
-            )
 
 
 def _padded(probabilities: Array, before: list[Any], after: list[Any]) -> Array:

@@ -11,6 +11,7 @@ from typing import Any
 import numpy as np
 
 from mixwell.messages import Message, Setting
+from mixwell.sources.frames import as_frame
 
 BLOCK_CELLS = 1 << 22  # 32 MB of float64: small beside memory, and long beside a block's overhead
 
@@ -29,12 +30,16 @@ class Chunk:
         taken = {name: key for key, given in per_row.items() for name in names_in(given)}
         if not taken:
             return Chunk(table, first_row, per_row)
-        columns = list(getattr(table, "columns", ()))
-        for name in (name for name in taken if name not in columns):
+        frame = as_frame(table)
+        place = {} if frame is None else {name: j for j, name in enumerate(frame.columns)}
+        for name in (name for name in taken if name not in place):
             problem = f" names the column {name!r}, but ", Setting("X"), " has no such column."
             raise ValueError(Message(Setting(taken[name]), *problem))
-        own = {key: table[given] for key, given in per_row.items() if names_in(given)}
-        return Chunk(table[[c for c in columns if c not in taken]], first_row, per_row | own)
+        for key, given in per_row.items():
+            if places := [place[name] for name in names_in(given)]:
+                per_row[key] = frame[:, places[0] if isinstance(given, str) else places].to_native()
+        rest = [j for name, j in place.items() if name not in taken]
+        return Chunk(frame[:, rest].to_native(), first_row, per_row)
 
 
 def names_in(given: Any) -> list[str]:
@@ -55,10 +60,14 @@ def check_lengths(per_row: dict[str, Any], n_rows: int) -> None:
             raise ValueError(Message(Setting(key), problem))
 
 
+def rows_of(values: Any, start: int, stop: int) -> Any:
+    return getattr(values, "iloc", values)[start:stop]
+
+
 def cut(per_row: dict[str, Any], start: int, stop: int) -> dict[str, Any]:
     """The per-row arguments of some rows."""
     return {
-        key: getattr(given, "iloc", given)[start:stop] if is_array(given) else given
+        key: rows_of(given, start, stop) if is_array(given) else given
         for key, given in per_row.items()
     }
 
@@ -81,7 +90,10 @@ class Source(ABC):
 
     def with_per_row(self, **per_row: Any) -> "Source":
         """The same chunks with these further arguments, given for all rows."""
-        raise ValueError(f"This source carries its own {min(per_row)}: it can't be given as well.")
+        own = Setting(min(per_row))
+        raise ValueError(
+            Message("This source carries its own ", own, ": it can't be given as well.")
+        )
 
     def first(self) -> Any:
         """The first block, or enough of its rows to tell the columns and their types."""

@@ -3,6 +3,7 @@
 import functools
 import math
 import operator
+from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
 from itertools import accumulate, pairwise
@@ -13,8 +14,19 @@ import dask.array as da
 import numpy as np
 
 from mixwell.compute import threads
+from mixwell.messages import Message, Setting
 from mixwell.sources import base
-from mixwell.sources.base import Chunk, Derived, Source, check_lengths, cut, is_array, stacked
+from mixwell.sources.base import (
+    Chunk,
+    Derived,
+    Source,
+    check_lengths,
+    cut,
+    is_array,
+    rows_of,
+    stacked,
+)
+from mixwell.sources.frames import shape_error
 from mixwell.sources.spill import Spill
 
 if TYPE_CHECKING:
@@ -30,18 +42,16 @@ def from_collection(X: Any, **per_row: Any) -> "Delayed":
     arrays = {key: given for key, given in per_row.items() if is_array(given)}
     if isinstance(X, da.Array):
         if X.ndim not in (1, 2) or np.isnan(X.shape[1:]).any():
-            raise ValueError(f"X must be a table of rows and columns; got the shape {X.shape}.")
-        X = X.rechunk({1: -1}) if X.ndim == 2 else X
-        parts, lengths = list(X.to_delayed().ravel()), X.chunks[0]
+            raise shape_error(X.shape)
         like = np.empty((0, *X.shape[1:]), X.dtype)
     elif hasattr(X, "map_partitions") and hasattr(X, "dtypes"):
-        parts, lengths, like = X.to_delayed(), [np.nan] * X.npartitions, X._meta
+        like = X._meta
     else:
-        raise TypeError(f"X can be a Dask array or frame, but not a Dask {type(X).__name__}.")
+        problem = f" can be a Dask array or frame, but not a Dask {type(X).__name__}."
+        raise TypeError(Message(Setting("X"), problem))
     others = {key: given for key, given in per_row.items() if key not in arrays}
     empty = Chunk.of(like, **others)
-    if arrays and np.isnan(lengths).any():
-        lengths = dask.compute(*map(dask.delayed(len), parts))
+    parts, lengths = _parts(X, counted=bool(arrays))
     if np.isnan(lengths).any():
         chunks = [dask.delayed(_chunk)([part], 0, others) for part in parts]
         return Delayed(chunks, None, empty, [f"partition {i}" for i in range(len(parts))])
@@ -75,15 +85,36 @@ def _spans(lengths: Sequence[int], enough: float) -> list[slice]:
     return [slice(*pair) for pair in pairwise([*cuts, len(lengths)])]
 
 
+def _parts(X: Any, counted: bool) -> tuple[list[Any], Sequence[Any]]:
+    """A collection's delayed runs of whole rows, and their lengths, maybe NaN unless `counted`."""
+    if isinstance(X, da.Array):
+        X = X.rechunk(dict.fromkeys(range(1, X.ndim), -1))
+        parts, lengths = list(X.to_delayed().ravel()), X.chunks[0]
+    else:
+        parts = X.to_delayed()  # maybe fewer than `npartitions`, as Dask joins small files
+        lengths = [np.nan] * len(parts)
+    if counted and np.isnan(lengths).any():
+        lengths = dask.compute(*map(dask.delayed(len), parts))
+    return parts, lengths
+
+
 def _pieces(key: str, given: Any, lengths: list[int]) -> list[Any]:
-    if hasattr(given, "to_dask_array"):
-        given = given.to_dask_array(lengths=True)
-    if not isinstance(given, da.Array):
+    """What is given for all rows, in pieces of these lengths."""
+    spans = list(pairwise(accumulate([0, *lengths])))
+    if not dask.is_dask_collection(given):
         check_lengths({key: given}, sum(lengths))
-        return [cut({key: given}, *ends)[key] for ends in pairwise(accumulate([0, *lengths]))]
-    given = given.copy().compute_chunk_sizes() if np.isnan(given.shape).any() else given
-    check_lengths({key: given}, sum(lengths))
-    return list(given.rechunk((tuple(lengths), *given.shape[1:])).to_delayed().ravel())
+        return [rows_of(given, *span) for span in spans]
+    parts, own = _parts(given, counted=True)
+    check_lengths({key: range(sum(own))}, sum(lengths))
+    starts, pieces = list(accumulate([0, *own[:-1]])), []
+    for start, stop in spans:
+        first = bisect_right(starts, start) - 1
+        some = [
+            dask.delayed(rows_of)(parts[i], max(start - starts[i], 0), stop - starts[i])
+            for i in range(first, max(bisect_left(starts, stop), first + 1))
+        ]
+        pieces.append(dask.delayed(stacked)(some))
+    return pieces
 
 
 def _chunk(tables: list[Any], first_row: int, per_row: dict[str, Any]) -> Chunk:
@@ -91,7 +122,9 @@ def _chunk(tables: list[Any], first_row: int, per_row: dict[str, Any]) -> Chunk:
 
 
 def _head(chunk: Chunk) -> Chunk:
-    return Chunk.of(**cut({"table": chunk.table} | chunk.per_row, 0, _HEAD_ROWS))
+    return Chunk(
+        rows_of(chunk.table, 0, _HEAD_ROWS), chunk.first_row, cut(chunk.per_row, 0, _HEAD_ROWS)
+    )
 
 
 class _Task:
@@ -154,6 +187,7 @@ class Delayed(Source):
         if hasattr(like, "iloc"):
             import dask.dataframe as dd
 
+            tasks = [dask.delayed(_with_floats)(task, like.dtypes) for task in tasks]
             return dd.from_delayed(tasks, meta=like.iloc[:0], verify_meta=False)
         if not isinstance(like, np.ndarray):
             return stacked(_computed(tasks))
@@ -164,6 +198,13 @@ class Delayed(Source):
                 for task, length in zip(tasks, lengths, strict=True)
             ]
         )
+
+
+def _with_floats(part: Any, dtypes: Any) -> Any:
+    """Whole numbers become floats in every partition, if they must in any that has a gap."""
+    if part.ndim == 1:
+        return part.astype(dtypes) if dtypes.kind == "f" else part
+    return part.astype({name: dtype for name, dtype in dtypes.items() if dtype.kind == "f"})
 
 
 def _client() -> Any:

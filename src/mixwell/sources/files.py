@@ -7,6 +7,7 @@ from typing import Any
 import polars as pl
 
 from mixwell.files import Table, choose_columns, find_columns, open_table
+from mixwell.messages import Message, Setting
 from mixwell.sources import base
 from mixwell.sources.base import Chunk, InMemory, Source, check_lengths, cut, is_array, names_in
 from mixwell.sources.spill import Spill
@@ -52,7 +53,8 @@ class Files(Source):
     def parts(self) -> "list[Files]":
         """Sources that can be read apart from each other, and hold these rows between them."""
         if given := [key for key, given in self.per_row.items() if is_array(given)]:
-            raise ValueError(f"With files on a cluster, {given[0]} must be a column, not an array.")
+            problem = Setting(given[0]), " must be a column, not an array."
+            raise ValueError(Message("With files on a cluster, ", *problem))
         return [
             Files(part, self.columns, self.as_text, **self.per_row) for part in self.table.parts()
         ]

@@ -6,8 +6,10 @@ from typing import Any
 
 import numpy as np
 
+from mixwell.messages import listed
 from mixwell.sources import base
 from mixwell.sources.base import Chunk, InMemory, Source
+from mixwell.sources.frames import as_frame, without_index
 from mixwell.sources.mapped import Mapped, map_behind
 
 
@@ -46,6 +48,16 @@ def open_source(
         if column_kind:
             return Files.of_kind(X, column_kind, **per_row)
         return Files.for_model(X, columns, as_text, **per_row)
+    if hasattr(type(X), "collect"):
+        X = as_frame(X).to_native()  # a lazy frame, once
+    X, index = without_index(X) if column_kind else (X, [])
+    source = _of_values(X, in_blocks, per_row)
+    if index:
+        source.notes = [f"Left out of the fit: {listed(map(repr, index))} (the rows' index)."]
+    return source
+
+
+def _of_values(X: Any, in_blocks: bool, per_row: dict[str, Any]) -> Source:
     if is_dask(X):
         from mixwell.sources.dask import from_collection
 
@@ -55,8 +67,6 @@ def open_source(
     splittable = (in_blocks and type(X) is np.ndarray) or map_behind(X) is not None
     if splittable and X.size > base.BLOCK_CELLS:
         return Mapped(X, **per_row)
-    if hasattr(type(X), "collect_schema") and hasattr(type(X), "collect"):
-        X = X.collect()  # a lazy Polars frame, once
     if hasattr(X, "detach"):  # a PyTorch tensor, which the compiled pass reads in place if it can
         X = X.detach().numpy() if _in_main_memory(X) else X.detach()
     return InMemory(Chunk.of(X, **per_row))

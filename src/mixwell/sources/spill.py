@@ -105,6 +105,8 @@ class Spill(Source):
 
 
 class _Splitter(pickle.Pickler):
+    """Pickle's own out-of-band buffers would copy a map's strided views into memory."""
+
     def __init__(self, file: IO[bytes]) -> None:
         super().__init__(file)
         self.arrays: list[Array] = []
