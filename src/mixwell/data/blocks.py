@@ -105,7 +105,12 @@ class Reader:
         rows = rows if order is None else rows.take(order)
         labels = rows.labels[:1] if "labels" in told else NO_LABELS
         partition = rows.labels[-1:] if "init_params" in told else NO_LABELS
-        whole: dict[str, Any] = {"labels": labels, "ranges": ranges, "n_given": n_given, "partition": partition}
+        whole: dict[str, Any] = {
+            "labels": labels,
+            "ranges": ranges,
+            "n_given": n_given,
+            "partition": partition,
+        }
         return Block(**{**vars(rows), **whole})
 
     def row_constant(self, encoded: Any) -> Array | None:

@@ -23,6 +23,7 @@ class _Rule(NamedTuple):
 
 _RULES = {
     "measurements": _Rule(False, 3),
+    "predictors": _Rule(False, 2),
     "counts": _Rule(False, 1),
     "joint counts": _Rule(False, 1),
     "categories": _Rule(True, 2),
