@@ -61,7 +61,9 @@ def stepped(estimator, start, X, **fit_args):
 
 
 def assert_same_fit(found, expected, tolerance=1e-9):
-    for ours, theirs in zip(found.to_result().model.batch[:2], expected.to_result().model.batch[:2], strict=True):
+    for ours, theirs in zip(
+        found.to_result().model.batch[:2], expected.to_result().model.batch[:2], strict=True
+    ):
         assert_allclose(ours, theirs, rtol=tolerance, atol=tolerance)
     assert_allclose(found.log_likelihood_, expected.log_likelihood_, rtol=tolerance)
     assert_allclose(found.n_rows_, expected.n_rows_)

@@ -1,12 +1,12 @@
 import numpy as np
 import pytest
+from mixwell.presentation.steps import iterations
 from PIL import Image, ImageSequence
 from reference import blobs, textbook, two
 
 import mixwell
 from mixwell import GaussianMixture
 from mixwell.presentation.animation import _chosen, animate
-from mixwell.presentation.steps import iterations
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 

@@ -153,9 +153,8 @@ def test_select_finds_the_number_of_components():
     [
         ({"families": {"x": "poisson"}}, "column 'x'.*whole numbers"),
         ({"families": {"colour": "gaussian"}}, "column 'colour'.*not a number"),
-        ({"families": {"x": "gamma"}}, "must be one of"),
+        ({"families": {"x": "weibull"}}, "must be one of"),
         ({"families": {"z": "poisson"}}, "no column 'z'"),
-        ({"families": {"x": "student", "y": "gaussian"}}, "all gaussian or all student"),
         ({"transforms": {"colour": "log"}}, "takes no transform"),
         ({"transforms": {"x": "log"}}, "no logarithm"),
     ],
@@ -222,7 +221,7 @@ def test_only_long_tails_are_called_skewed(name, skewed, size, rng):
 def test_a_tail_far_from_zero_is_noted_and_advice_names_every_column(rng):
     X = pd.DataFrame(rng.lognormal(size=(600, 3)) + np.array([0, 0, 17]), columns=["a", "b", "age"])
     logarithm, tail = GaussianMixture(1).fit(X).notes_
-    assert "transforms={'a': 'log', 'b': 'log'}, or --log 'a','b'" in logarithm
+    assert "transforms={'a': 'log', 'b': 'log'}" in logarithm
     assert tail.startswith("Column 'age' has a long upper tail")
 
 

@@ -1,5 +1,3 @@
-from mixwell import BaseMixture
-from mixwell.families.poisson import Poisson
 import json
 from pathlib import Path
 
@@ -10,6 +8,7 @@ from scipy import stats
 from sklearn.exceptions import NotFittedError
 
 from mixwell import (
+    BaseMixture,
     CategoricalMixture,
     GaussianMixture,
     MixedMixture,
@@ -17,6 +16,7 @@ from mixwell import (
     PoissonMixture,
     StudentMixture,
 )
+from mixwell.families.poisson import Poisson
 from mixwell.storage import load, to_document
 
 MODELS = Path(__file__).parent / "models"
@@ -149,7 +149,7 @@ def test_files_of_earlier_releases_keep_their_scores(path):
     [
         ({"format_version": 2}, "format_version 2 is newer.*Upgrade"),
         ({"format_version": "1"}, "format_version must be a whole number"),
-        ({"family": "gamma"}, "family must be one of"),
+        ({"family": "weibull"}, "family must be one of"),
         ({"family": None}, "family is missing"),
         ({"n_components": 3}, "n_components is 3, but there are 2 weights"),
         ({"weights": [0.5, 0.9]}, "weights must sum to 1"),

@@ -74,7 +74,10 @@ def test_one_more_row_hardly_moves_a_fit(case):
 @pytest.mark.parametrize("case", ["gaussian", "student", "poisson"])
 def test_drawn_rows_give_the_sums_that_a_family_expects(case):
     estimator, X, _ = table(case)
-    family, params = estimator.fit(X).to_result().model.family, estimator.to_result().model.batch.params
+    family, params = (
+        estimator.fit(X).to_result().model.family,
+        estimator.to_result().model.batch.params,
+    )
     assert_allclose(Family.expected_sums(family, params), family.expected_sums(params), atol=0.12)
 
 

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import numpy as np
 import pandas as pd
 import pytest
+from mixwell.presentation.steps import iterations
 from reference import ROOT, blobs, dataset, two
 from rich.cells import cell_len
 from rich.console import Console
@@ -15,7 +16,6 @@ from scipy import sparse
 
 import mixwell
 from mixwell import GaussianMixture, MultinomialMixture, StudentMixture
-from mixwell.presentation.steps import iterations
 from mixwell.presentation.text import number, printable, shortened
 
 NAMES = ["<script>x</script>", "$x^$", "[red]", "_x", 'a"b', "\x1b[2J\n", "身長", ":smile:"]

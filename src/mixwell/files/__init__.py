@@ -3,13 +3,13 @@
 from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
-from .atomic import atomic_write, check_outputs
-from .options import ReadOptions, TableError
+from mixwell.files.atomic import atomic_write, check_outputs
+from mixwell.files.options import ReadOptions, TableError
 
 if TYPE_CHECKING:
-    from .columns import ColumnChoice, choose_columns, find_columns
-    from .output import write_csv
-    from .table import Table, open_table
+    from mixwell.files.columns import ColumnChoice, choose_columns, find_columns
+    from mixwell.files.output import write_csv
+    from mixwell.files.table import Table, open_table
 
 __all__ = [
     "ColumnChoice",

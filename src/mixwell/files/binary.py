@@ -9,10 +9,10 @@ from typing import Any, Self
 
 import polars as pl
 
-from . import stored
-from .dialect import unique_names
-from .options import TableError
-from .stored import Excerpt, FileRows, StoredFile
+from mixwell.files import stored
+from mixwell.files.dialect import unique_names
+from mixwell.files.options import TableError
+from mixwell.files.stored import Excerpt, FileRows, StoredFile
 
 _BATCHES_IN_PART = 4
 _UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")

@@ -6,7 +6,7 @@ from typing import Literal
 
 import polars as pl
 
-from .options import TableError
+from mixwell.files.options import TableError
 
 Kind = Literal["number", "text", "date", "empty"]
 

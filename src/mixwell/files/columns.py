@@ -9,11 +9,10 @@ from typing import NamedTuple
 
 import polars as pl
 
+from mixwell.files.cells import column_of
+from mixwell.files.options import TableError
+from mixwell.files.table import Table
 from mixwell.messages import listed
-
-from .cells import column_of
-from .options import TableError
-from .table import Table
 
 
 class _Rule(NamedTuple):

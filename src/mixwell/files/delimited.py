@@ -7,10 +7,10 @@ from contextlib import suppress
 
 import polars as pl
 
-from . import stored
-from .dialect import ALIGNED_FIELD, COMMENT, QUOTED_FIELD, find_dialect, unique_names
-from .options import SPACES, ReadOptions, TableError
-from .stored import Excerpt, FileRows, StoredFile
+from mixwell.files import stored
+from mixwell.files.dialect import ALIGNED_FIELD, COMMENT, QUOTED_FIELD, find_dialect, unique_names
+from mixwell.files.options import SPACES, ReadOptions, TableError
+from mixwell.files.stored import Excerpt, FileRows, StoredFile
 
 _HEAD_SIZE = 2**18
 _LINES_IN_HEAD = 50

@@ -10,8 +10,8 @@ from typing import NamedTuple
 
 import polars as pl
 
-from .cells import find_decimal, is_number, is_word, kind_of, unit_of, without_unit
-from .options import SPACES, ReadOptions, TableError
+from mixwell.files.cells import find_decimal, is_number, is_word, kind_of, unit_of, without_unit
+from mixwell.files.options import SPACES, ReadOptions, TableError
 
 COMMENT = r"^\s*(#+(\s|$)|```|//\s)"
 ALIGNED_FIELD = r'"(?:[^"]|"")*"|[^ \t]+'

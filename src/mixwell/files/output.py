@@ -5,7 +5,7 @@ from collections.abc import Iterable
 
 import polars as pl
 
-from .atomic import PathLike, atomic_write
+from mixwell.files.atomic import PathLike, atomic_write
 
 _FORMULA = r"^[\t\r]|^\s*[=+\-@]."
 _SIGNED_NUMBER = r"(?i)^\s*[+-]([\d.,'\s]+(e[+-]?\d+)?%?|inf|infinity)\s*$"

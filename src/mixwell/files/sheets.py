@@ -6,10 +6,10 @@ from typing import Any
 
 import polars as pl
 
-from .cells import find_decimal
-from .delimited import DelimitedRows
-from .options import ReadOptions, TableError
-from .stored import StoredFile
+from mixwell.files.cells import find_decimal
+from mixwell.files.delimited import DelimitedRows
+from mixwell.files.options import ReadOptions, TableError
+from mixwell.files.stored import StoredFile
 
 # It would print a warning for each chart sheet.
 logging.getLogger("calamine").addHandler(logging.NullHandler())

@@ -9,15 +9,14 @@ from dataclasses import replace
 
 import polars as pl
 
+from mixwell.files.atomic import PathLike
+from mixwell.files.binary import NpyRows, ParquetRows
+from mixwell.files.cells import Kind, column_of, kind_of, to_numbers, to_text, unit_of, with_points
+from mixwell.files.delimited import DelimitedRows
+from mixwell.files.options import ReadOptions, TableError
+from mixwell.files.sheets import sheet_rows
+from mixwell.files.stored import Excerpt, FileRows, StoredFile, find_files
 from mixwell.messages import listed
-
-from .atomic import PathLike
-from .binary import NpyRows, ParquetRows
-from .cells import Kind, column_of, kind_of, to_numbers, to_text, unit_of, with_points
-from .delimited import DelimitedRows
-from .options import ReadOptions, TableError
-from .sheets import sheet_rows
-from .stored import Excerpt, FileRows, StoredFile, find_files
 
 LARGE_BYTES = 2**28
 _SAMPLE_CELLS = 300

@@ -53,7 +53,7 @@ class Result:
     def findings(self) -> dict[str, Any]:
         """Those that are known, by name."""
         found = {k: v for k, v in vars(self).items() if v is not None and k not in _NOT_FINDINGS}
-        return {**found, "notes": list(self.notes), **self.measures}
+        return {**found, "notes": list(map(str, self.notes)), **self.measures}
 
     @property
     def title(self) -> str:
