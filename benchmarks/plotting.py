@@ -15,7 +15,7 @@ from benchmarks.peers import scikit_learn_twin
 from benchmarks.timing import best_time, clusters, peak_megabytes, print_table
 from mixwell import GaussianMixture, animate, iterations, report
 from mixwell.presentation.plots import DPI, save_plot
-from mixwell.presentation.style import SIZE
+from mixwell.presentation.drawing.style import SIZE
 
 SHAPES = (300, 2, 2), (1_000_000, 1, 3), (1_000_000, 2, 8), (1_000_000, 8, 16)
 

@@ -16,7 +16,7 @@ from scipy import stats
 import mixwell
 from mixwell import GaussianMixture, StudentMixture
 from mixwell.presentation.plots import save_plot
-from mixwell.presentation.points import Points
+from mixwell.presentation.drawing.points import Points
 from mixwell.presentation.view import View
 from mixwell.sources.base import Chunk, InMemory
 

@@ -16,7 +16,7 @@ from scipy import sparse
 import mixwell
 from mixwell import GaussianMixture, MultinomialMixture, StudentMixture
 from mixwell.presentation.steps import iterations
-from mixwell.presentation.text import number, printable, shortened
+from mixwell.presentation.formatting import number, printable, shortened
 
 NAMES = ["<script>x</script>", "$x^$", "[red]", "_x", 'a"b', "\x1b[2J\n", "身長", ":smile:"]
 

@@ -12,14 +12,14 @@ from PIL import Image
 
 from mixwell._types import Array
 from mixwell.files import atomic_write
-from mixwell.presentation import style
-from mixwell.presentation.curves import draw_trace
-from mixwell.presentation.densities import draw_density
-from mixwell.presentation.ellipses import LEVELS, draw_scatter
+from mixwell.presentation.drawing import style
+from mixwell.presentation.drawing.curves import draw_trace
+from mixwell.presentation.drawing.densities import draw_density
+from mixwell.presentation.drawing.ellipses import LEVELS, draw_scatter
 from mixwell.presentation.plots import Subject, check_target
-from mixwell.presentation.profiles import Profiles, inches
+from mixwell.presentation.drawing.profiles import Profiles, inches
 from mixwell.presentation.steps import iterations
-from mixwell.presentation.text import total
+from mixwell.presentation.formatting import total
 from mixwell.presentation.view import View
 
 _MOST_FRAMES = 40

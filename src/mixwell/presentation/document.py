@@ -11,7 +11,7 @@ from rich.cells import cell_len
 from rich.console import Console, ConsoleOptions, RenderResult
 from rich.text import Text
 
-from mixwell.presentation.text import printable
+from mixwell.presentation.formatting import printable
 
 _WIDTH = 100
 _GAP = 2

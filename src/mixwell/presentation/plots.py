@@ -12,13 +12,13 @@ from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 
 from mixwell.files import atomic_write, check_outputs
-from mixwell.presentation import curves
-from mixwell.presentation.axes import Axis, along_column, discriminant_axes
-from mixwell.presentation.densities import draw_density
-from mixwell.presentation.ellipses import LEVELS, draw_pairs, draw_scatter
-from mixwell.presentation.points import Points
-from mixwell.presentation.profiles import draw_profiles
-from mixwell.presentation.style import Canvas
+from mixwell.presentation.drawing import curves
+from mixwell.presentation.drawing.axes import Axis, along_column, discriminant_axes
+from mixwell.presentation.drawing.densities import draw_density
+from mixwell.presentation.drawing.ellipses import LEVELS, draw_pairs, draw_scatter
+from mixwell.presentation.drawing.points import Points
+from mixwell.presentation.drawing.profiles import draw_profiles
+from mixwell.presentation.drawing.style import Canvas
 from mixwell.presentation.view import View
 from mixwell.sources.opening import is_path
 

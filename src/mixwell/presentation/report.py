@@ -8,9 +8,9 @@ from typing import Any
 from mixwell import __version__
 from mixwell.files import atomic_write
 from mixwell.presentation import document
-from mixwell.presentation.curves import draw_selection
+from mixwell.presentation.drawing.curves import draw_selection
 from mixwell.presentation.plots import DPI, Subject, check_target
-from mixwell.presentation.style import Canvas
+from mixwell.presentation.drawing.style import Canvas
 from mixwell.presentation.summary import summarise
 from mixwell.presentation.view import View
 

@@ -11,14 +11,14 @@ from mixwell._types import Array
 from mixwell.data.blocks import row_weights
 from mixwell.estimators import criteria
 from mixwell.estimators.base import EXACT_SEPARATION
-from mixwell.estimators.model import Model
+from mixwell.model.model import Model
 from mixwell.estimators.registry import family_title
 from mixwell.estimators.separation import Separation
-from mixwell.presentation import evidence_tables as evidence
+from mixwell.presentation.sections import evidence
 from mixwell.presentation.document import Document, Section, Summary
-from mixwell.presentation.parameter_tables import bootstrap_section, cut_section, parameter_sections
+from mixwell.presentation.sections.parameters import bootstrap_section, cut_section, parameter_sections
 from mixwell.presentation.structures import structure_meaning, structure_name
-from mixwell.presentation.text import count, counted, listed, number, percent, shortened, total
+from mixwell.presentation.formatting import count, counted, listed, number, percent, shortened, total
 from mixwell.presentation.truth import Comparison, compare
 from mixwell.presentation.view import View
 from mixwell.sources.base import Chunk

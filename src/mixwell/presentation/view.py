@@ -7,8 +7,8 @@ from typing import Any
 import numpy as np
 
 from mixwell._types import Array
-from mixwell.estimators.model import Model
-from mixwell.presentation.text import shortened
+from mixwell.model.model import Model
+from mixwell.presentation.formatting import shortened
 
 
 @dataclass(frozen=True)

@@ -11,7 +11,7 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
 
-from mixwell.presentation.text import percent
+from mixwell.presentation.formatting import percent
 from mixwell.presentation.view import View
 
 # Six of Okabe and Ito's colours and four of Tol's, both made for colour-blind readers.

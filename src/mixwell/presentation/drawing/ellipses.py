@@ -11,11 +11,11 @@ from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
 
 from mixwell._types import Array
-from mixwell.presentation import style
-from mixwell.presentation.axes import Axis
-from mixwell.presentation.densities import draw_density
-from mixwell.presentation.points import Points
-from mixwell.presentation.text import counted, shortened
+from mixwell.presentation.drawing import style
+from mixwell.presentation.drawing.axes import Axis
+from mixwell.presentation.drawing.densities import draw_density
+from mixwell.presentation.drawing.points import Points
+from mixwell.presentation.formatting import counted, shortened
 from mixwell.presentation.view import View
 
 LEVELS = (0.5, 0.9)

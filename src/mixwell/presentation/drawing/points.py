@@ -9,7 +9,7 @@ import numpy as np
 from mixwell._types import Array
 from mixwell.compute.rows import Rows, is_sparse, join
 from mixwell.data.blocks import NO_ROWS, row_weights
-from mixwell.estimators.model import Model
+from mixwell.model.model import Model
 from mixwell.presentation.view import View
 from mixwell.sources.base import Chunk
 

@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from mixwell.presentation.document import Section
-from mixwell.presentation.parameter_tables import omitted
+from mixwell.presentation.sections.parameters import omitted
 from mixwell.presentation.structures import LETTERS, structure_name
-from mixwell.presentation.text import count, counted, number, percent, shortened, total
+from mixwell.presentation.formatting import count, counted, number, percent, shortened, total
 from mixwell.presentation.truth import Comparison
 from mixwell.presentation.view import View, highest
 

@@ -7,7 +7,7 @@ import numpy as np
 
 from mixwell._types import Array
 from mixwell.presentation.document import Section
-from mixwell.presentation.text import count, number
+from mixwell.presentation.formatting import count, number
 from mixwell.presentation.view import Field, Shapes, View, highest
 
 _MOST_LABELS = 40

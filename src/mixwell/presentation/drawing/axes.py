@@ -8,9 +8,9 @@ from matplotlib import ticker
 
 from mixwell._types import Array
 from mixwell.data.transforms import Transform
-from mixwell.presentation.points import Points
-from mixwell.presentation.style import set_asinh_scale
-from mixwell.presentation.text import shortened
+from mixwell.presentation.drawing.points import Points
+from mixwell.presentation.drawing.style import set_asinh_scale
+from mixwell.presentation.formatting import shortened
 from mixwell.presentation.view import View
 
 _MOST_PROJECTED = 200  # columns

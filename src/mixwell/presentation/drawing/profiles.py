@@ -10,7 +10,7 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
 
 from mixwell._types import Array
-from mixwell.presentation import style
+from mixwell.presentation.drawing import style
 from mixwell.presentation.view import Field, View
 
 _MOST_ROWS = 36

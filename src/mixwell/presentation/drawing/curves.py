@@ -8,10 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
 from mixwell._types import Array
-from mixwell.presentation import style
+from mixwell.presentation.drawing import style
 from mixwell.presentation.evidence_tables import named_candidates
-from mixwell.presentation.points import Points
-from mixwell.presentation.text import counted
+from mixwell.presentation.drawing.points import Points
+from mixwell.presentation.formatting import counted
 from mixwell.presentation.view import View
 
 

@@ -6,10 +6,10 @@ from matplotlib.ticker import MaxNLocator
 from scipy import stats
 
 from mixwell._types import Array
-from mixwell.presentation import style
-from mixwell.presentation.axes import Axis
-from mixwell.presentation.points import Points
-from mixwell.presentation.text import counted
+from mixwell.presentation.drawing import style
+from mixwell.presentation.drawing.axes import Axis
+from mixwell.presentation.drawing.points import Points
+from mixwell.presentation.formatting import counted
 from mixwell.presentation.view import View
 
 _GRID = 400

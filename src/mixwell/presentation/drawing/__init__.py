@@ -1,0 +1,1 @@
+"""The pictures that `plots`, `animation` and `report` are made of."""

@@ -1,0 +1,1 @@
+"""The tables that `summary` is made of."""
