@@ -4,9 +4,8 @@ from PIL import Image, ImageSequence
 from reference import blobs, textbook, two
 
 import mixwell
-from mixwell import GaussianMixture
+from mixwell import GaussianMixture, iterations
 from mixwell.presentation.animation import _chosen, animate
-from mixwell.presentation.steps import iterations
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 

@@ -162,10 +162,8 @@ def test_the_sample_of_sorted_chunks_keeps_heavy_rows_and_totals():
     values, weights = np.linspace(0, 1, 500_000), np.ones(500_000)
     weights[123], weights[400_000:] = 1e5, 0
     cuts = [0, 300_000, 300_000, 310_000, 500_000]
-    source = InMemory(
-        *(Chunk(values[a:b], a, {"sample_weight": weights[a:b]}) for a, b in pairwise(cuts))
-    )
-    points = Points.of(View(GaussianMixture().fit(two())), source, None, None).fewer(5000)
+    source = InMemory(*(Chunk(values[a:b], a, {"sample_weight": weights[a:b]}) for a, b in pairwise(cuts)))
+    points = Points.of(View(GaussianMixture().fit(two())), source, {}).fewer(5000)
     seen = points.rows.values[:, 0]
     assert (len(points), points.n_rows) == (5000, 400_000)
     assert points.weights[seen == values[123]] == 1e5

@@ -3,6 +3,7 @@ import pickle
 import re
 import subprocess
 import sys
+from dataclasses import replace
 from types import SimpleNamespace
 
 import numpy as np
@@ -14,8 +15,10 @@ from rich.console import Console
 from scipy import sparse
 
 import mixwell
-from mixwell import GaussianMixture, MultinomialMixture, StudentMixture
-from mixwell.presentation.steps import iterations
+from mixwell import GaussianMixture, MultinomialMixture, StudentMixture, iterations
+from mixwell.model.fitting import fit
+from mixwell.model.spec import Spec
+from mixwell.presentation.summary import summarise
 from mixwell.presentation.formatting import number, printable, shortened
 
 NAMES = ["<script>x</script>", "$x^$", "[red]", "_x", 'a"b', "\x1b[2J\n", "身長", ":smile:"]
@@ -126,14 +129,15 @@ def test_a_fit_that_stopped_early_says_so():
 
 
 def test_a_more_likely_optimum_that_lost_is_shown(faithful):
-    model = pickle.loads(pickle.dumps(faithful[0]))
-    model.optima_ = [
-        {"log_likelihood": model.log_likelihood_, "n_starts": 7, "kept": True, "reason": None},
+    result = faithful[0].to_result()
+    optima = [
+        {"log_likelihood": result.log_likelihood, "n_starts": 7, "kept": True, "reason": None},
         {"log_likelihood": -1100.0, "n_starts": 2, "kept": False, "reason": "spurious"},
         {"log_likelihood": -1200.0, "n_starts": 1, "kept": False, "reason": "less likely"},
     ]
-    assert "7 starts reached this optimum, and 3 ended" in model.summary()
-    assert table(model.summary(), "Optima") == [["-1100.00", "2", "spurious"]]
+    summary = summarise(replace(result, optima=optima))
+    assert "7 starts reached this optimum, and 3 ended" in summary
+    assert table(summary, "Optima") == [["-1100.00", "2", "spurious"]]
 
 
 def test_selection_bootstrap_and_test(faithful):
@@ -255,9 +259,18 @@ def test_the_trace_lists_every_iteration():
     assert [row[:2] for row in rows[1:]] == table(model.summary(trace=True), "Trace")
 
 
-def test_it_needs_no_matplotlib():
-    code = "import sys, mixwell.presentation.summary; sys.exit('matplotlib' in sys.modules)"
-    assert subprocess.run([sys.executable, "-c", code], cwd=ROOT / "src").returncode == 0
+def test_it_needs_no_library_that_is_slow_to_import():
+    code = """
+import sys, numpy as np
+from mixwell.model.fitting import fit
+from mixwell.model.spec import Spec
+from mixwell.presentation.summary import summarise
+X = np.random.default_rng(0).normal([0, 6], 1, (50, 2)).reshape(-1, 1)
+assert "Cut points" in summarise(fit(Spec.of("gaussian", n_components=2), X), X)
+slow = {"sklearn", "scipy.stats", "scipy.optimize", "matplotlib", "polars"} & set(sys.modules)
+assert not slow, slow
+"""
+    subprocess.run([sys.executable, "-c", code], cwd=ROOT / "src", check=True)
 
 
 def test_a_choice_of_one_component_is_told_in_words(rng):
@@ -283,7 +296,7 @@ def test_structures_of_one_column_are_named_by_their_spreads(faithful):
 def test_a_close_choice_of_size_is_pointed_out(faithful, gap, is_close):
     found = mixwell.select(faithful[1], n_components=[2, 3], covariance_types="VVV", random_state=0)
     ranking = found.table.with_columns(bic=np.array([2000, 2000 + gap]))
-    selection = SimpleNamespace(best=found.best, table=ranking, criterion="bic", notes=[])
+    selection = SimpleNamespace(winner=found.winner, rows=ranking.to_dicts(), criterion="bic", notes=[])
     summary = found.best.summary(selection=selection)
     assert ("The choice is close" in summary) == is_close
     assert "letters" in summary

@@ -1,6 +1,5 @@
 """A GIF of EM at work: the components moving, beside the rising likelihood."""
 
-import copy
 from collections.abc import Callable, Iterator, Sequence
 from typing import Any
 
@@ -12,50 +11,43 @@ from PIL import Image
 
 from mixwell._types import Array
 from mixwell.files import atomic_write
+from mixwell.model.result import Result, as_result
+from mixwell.model.spec import Spec
+from mixwell.model.steps import iterations
 from mixwell.presentation.drawing import style
 from mixwell.presentation.drawing.curves import draw_trace
-from mixwell.presentation.drawing.densities import draw_density
-from mixwell.presentation.drawing.ellipses import LEVELS, draw_scatter
-from mixwell.presentation.plots import Subject, check_target
 from mixwell.presentation.drawing.profiles import Profiles, inches
-from mixwell.presentation.steps import iterations
+from mixwell.presentation.drawing.subject import Subject
 from mixwell.presentation.formatting import total
+from mixwell.presentation.plots import check_target
 from mixwell.presentation.view import View
 
 _MOST_FRAMES = 40
 _FRAME_MS, _FIRST_MS, _LAST_MS = 250, 800, 2500
 
 
-def animate(
-    steps: Any,
-    X: Any,
-    path: Any,
-    *,
-    columns: Any = None,
-    levels: Sequence[float] = LEVELS,
-    sample_weight: Any = None,
-    survey_weight: Any = None,
-) -> None:
+def animate(steps: Any, X: Any, path: Any, **options: Any) -> None:
     """Write a GIF with a frame for each iteration; of a long fit, ever fewer of the later ones.
 
-    `steps` is an estimator, of which a copy is fitted to X, or the snapshots that `iterations` or
-    a `callback` gave. The other arguments are as in `plot`.
+    `steps` is an estimator or a `Spec` to fit to X, or the snapshots that `iterations` or a
+    `callback` gave. The estimator stays as it is. `options` are as in `plot`.
     """
     check_target(path, X)
-    weights = {"sample_weight": sample_weight, "survey_weight": survey_weight}
-    if hasattr(steps, "fit"):
-        steps = iterations(copy.copy(steps), X, **weights)
+    steps = steps.to_spec() if hasattr(steps, "to_spec") else steps
+    if isinstance(steps, Spec):
+        per_row = {key: options[key] for key in options.keys() - {"columns", "levels"}}
+        steps = iterations(steps, X, **per_row)[1]
     if not len(steps):
         raise ValueError("There are no iterations to animate.")
-    frames = list(_frames(Subject(View(steps[-1]), X, columns, **weights), steps, levels))
-    durations = [_FIRST_MS, *[_FRAME_MS] * (len(frames) - 2), _LAST_MS]
+    first, *rest = _frames(Subject(steps[-1], X, **options), list(map(as_result, steps)))
+    durations = [_FIRST_MS, *[_FRAME_MS] * (len(rest) - 1), _LAST_MS] if rest else _LAST_MS
     with atomic_write(path) as file:
-        frames[0].save(
+        first.save(
             file,
             "GIF",
             save_all=True,
-            append_images=frames[1:],
-            duration=durations if frames[1:] else _LAST_MS,
+            append_images=rest,
+            duration=durations,
             loop=0,
             optimize=False,
         )
@@ -68,9 +60,7 @@ def _chosen(n_steps: int) -> Array:
     return np.arange(n_frames) + np.round(skipped).astype(np.intp)
 
 
-def _painter(
-    subject: Subject, views: list[View], levels: Sequence[float]
-) -> tuple[list[float], Callable[[Sequence[Axes], View], None]]:
+def _painter(subject: Subject, views: list[View]) -> tuple[list[float], Callable[..., None]]:
     """The heights of the panels, and what draws one iteration on axes that never move."""
     kind = subject.suitable_kind(one_panel=True)
     if kind == "profiles":
@@ -81,23 +71,21 @@ def _painter(
         axes = [axis.including(np.array([axis.centres(view) for view in views])) for axis in axes]
 
     def paint(grid: Sequence[Axes], view: View) -> None:
-        if kind == "density":
-            draw_density(grid[0], view, points, axes[0], legend_at="upper right")
-        else:
-            draw_scatter(grid[0], view, points, axes[0], axes[1], levels, legend_at="upper left")
+        subject.paint(grid[0], view, points, axes)
+        style.legend(grid[0], view, loc="upper right" if kind == "density" else "upper left")
 
     return [1], paint
 
 
-def _frames(subject: Subject, steps: Sequence[Any], levels: Sequence[float]) -> Iterator[Any]:
+def _frames(subject: Subject, steps: list[Result]) -> Iterator[Any]:
     views = [View(steps[i]) for i in _chosen(len(steps))]
-    heights, paint = _painter(subject, views, levels)
+    heights, paint = _painter(subject, views)
     figure = Figure((8.6, max(4.2, inches(heights))), 90, layout="constrained")
     canvas = FigureCanvasAgg(figure)
     cells = figure.add_gridspec(len(heights), 2, width_ratios=[2, 1], height_ratios=heights)
     grid = [figure.add_subplot(cells[i, 0]) for i in range(len(heights))]
     trace = figure.add_subplot(cells[:, 1])
-    draw_trace(trace, [step.n_iter_ for step in steps], [step.log_likelihood_ for step in steps])
+    draw_trace(trace, [step.n_iter for step in steps], [step.log_likelihood for step in steps])
     (now,) = trace.plot([], [], "o", color=style.colour(1), markersize=9)
     heading = figure.suptitle(" ")
     paint(grid, subject.view)
@@ -105,15 +93,15 @@ def _frames(subject: Subject, steps: Sequence[Any], levels: Sequence[float]) -> 
     canvas.draw()
     figure.set_layout_engine("none")
     for view in views:
-        step = view.estimator
+        step = view.result
         for ax in grid:
             ax.clear()
         paint(grid, view)
         for ax, (across, up) in zip(grid, limits, strict=True):
             ax.set(xlim=across, ylim=up)
-        now.set_data([step.n_iter_], [step.log_likelihood_])
-        moment = f"Iteration {step.n_iter_}" if step.n_iter_ else "Start"
-        heading.set_text(f"{moment}: log-likelihood {total(step.log_likelihood_)}")
+        now.set_data([step.n_iter], [step.log_likelihood])
+        moment = f"Iteration {step.n_iter}" if step.n_iter else "Start"
+        heading.set_text(f"{moment}: log-likelihood {total(step.log_likelihood or 0)}")
         canvas.draw()
         image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
         yield image.quantize(method=Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)

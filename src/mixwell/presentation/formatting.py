@@ -2,7 +2,6 @@
 
 import math
 import re
-from collections.abc import Sequence
 from typing import Any
 
 from rich.cells import cell_len, set_cell_size
@@ -64,7 +63,5 @@ def percent(share: float) -> str:
     return f"{share:.1%}" if share >= 1e-3 or share <= 0 else f"{100 * share:.1g}%"
 
 
-def listed(names: Sequence[str], most: int | None) -> str:
-    if most is None or len(names) <= most + 1:  # one more name is as short as "and 1 more"
-        return ", ".join(names)
-    return f"{', '.join(names[:most])} and {len(names) - most:,} more"
+def omitted(shown: int, n: int, what: str) -> str:
+    return f"Showing {shown:,} of {n:,}: {what}. --full or full=True shows all." * (shown < n)

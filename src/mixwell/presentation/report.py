@@ -1,6 +1,7 @@
 """One HTML file that holds the summary and the pictures, and needs nothing else."""
 
 import base64
+import inspect
 import io
 from collections.abc import Iterator
 from typing import Any
@@ -9,10 +10,10 @@ from mixwell import __version__
 from mixwell.files import atomic_write
 from mixwell.presentation import document
 from mixwell.presentation.drawing.curves import draw_selection
-from mixwell.presentation.plots import DPI, Subject, check_target
 from mixwell.presentation.drawing.style import Canvas
+from mixwell.presentation.drawing.subject import Subject
+from mixwell.presentation.plots import DPI, check_target
 from mixwell.presentation.summary import summarise
-from mixwell.presentation.view import View
 
 _PAGE = """<!doctype html>
 <html lang="en">
@@ -59,12 +60,11 @@ _CAPTIONS = {
 }
 
 
-def report(estimator: Any, X: Any = None, path: Any = None, **options: Any) -> str:
+def report(model: Any, X: Any = None, path: Any = None, **options: Any) -> str:
     """The page, which is also written to `path` if that is given. `options` are `summary`'s."""
     check_target(path, X)
-    content = summarise(estimator, X, **options).document
-    weights = options.get("sample_weight"), options.get("survey_weight")
-    subject = Subject(View(estimator), X, None, *weights)
+    content, own = summarise(model, X, **options).document, inspect.signature(summarise).parameters
+    subject = Subject(model, X, **{key: options[key] for key in options.keys() - own})
     parts = list(map(document.section_html, content.sections))
     after = 1 + [section.heading for section in content.sections].index("Components")
     parts[after:after] = [_figure(subject.draw(Canvas(), k), k) for k in _model_kinds(subject)]
@@ -96,7 +96,7 @@ def _checks(subject: Subject, selection: Any) -> Iterator[str]:
     if selection is not None:
         draw_selection(ax := Canvas().single(), selection, beside=True)
         yield _figure(ax, "selection")
-    if len(getattr(subject.view.estimator, "history_", ())) > 1:
+    if len(subject.view.history) > 1:
         yield _figure(subject.draw(Canvas(Canvas().single((6.4, 2.8))), "trace"), "trace")
 
 

@@ -1,6 +1,9 @@
-"""Covariance structures in words."""
+"""Covariance structures, and the candidates of a selection, in words."""
+
+from typing import Any
 
 from mixwell.families.structures import Structure
+from mixwell.presentation.view import View
 
 LETTERS = (
     "A model's letters say whether the components' volume, shape and orientation are Equal, "
@@ -30,3 +33,15 @@ def structure_meaning(covariance_type: str, n_columns: int) -> str:
     if volume == shape == orientation:
         return f"each component has {said[volume]} volume, shape and orientation"
     return f"each component has {said[volume]} volume, {said[shape]} shape and {tilt}"
+
+
+def named_candidates(selection: Any) -> list[dict[str, Any]]:
+    """The rows of the table, each with its `name` and that of its `kind` at any size."""
+    candidates, n_columns = list(map(dict, selection.rows)), len(View(selection.winner).continuous)
+    with_family = len({row["family"] for row in candidates}) > 1
+    for row in candidates:
+        for key, size in (("name", row["n_components"]), ("kind", 2)):
+            row[key] = row["family"]
+            if structure := row["covariance_type"]:
+                row[key] = f"{row[key]} " * with_family + structure_name(structure, size, n_columns)
+    return candidates

@@ -2,41 +2,31 @@
 
 import math
 from collections.abc import Iterator, Mapping, Sequence
-from functools import partial
-from typing import Any, NamedTuple
+from dataclasses import replace
+from typing import Any
 
-import numpy as np
-
-from mixwell._types import Array
-from mixwell.data.blocks import row_weights
-from mixwell.estimators import criteria
-from mixwell.estimators.base import EXACT_SEPARATION
-from mixwell.model.model import Model
-from mixwell.estimators.registry import family_title
-from mixwell.estimators.separation import Separation
-from mixwell.presentation.sections import evidence
+from mixwell.messages import listed
+from mixwell.model import criteria
+from mixwell.model.result import Result
+from mixwell.model.separation import EXACT_SEPARATION
 from mixwell.presentation.document import Document, Section, Summary
-from mixwell.presentation.sections.parameters import bootstrap_section, cut_section, parameter_sections
+from mixwell.presentation.formatting import count, counted, number, percent, shortened, total
+from mixwell.presentation.sections import evidence
+from mixwell.presentation.sections.parameters import (
+    bootstrap_section,
+    cut_section,
+    parameter_sections,
+)
 from mixwell.presentation.structures import structure_meaning, structure_name
-from mixwell.presentation.formatting import count, counted, listed, number, percent, shortened, total
-from mixwell.presentation.truth import Comparison, compare
+from mixwell.presentation.truth import Comparison, compare_on
 from mixwell.presentation.view import View
-from mixwell.sources.base import Chunk
 
 _MOST_NAMES = 30
 _CLARITY = {0.95: "clear", 0.8: "some overlap", 0.0: "heavy overlap"}  # by mean probability
 
 
-class _Measures(NamedTuple):
-    """Of a model on some rows."""
-
-    n_rows: float
-    log_likelihood: float
-    separation: Separation | None
-
-
 def summarise(
-    estimator: Any,
+    model: Any,
     X: Any = None,
     *,
     truth: Any = None,
@@ -45,18 +35,17 @@ def summarise(
     test: Any = None,
     left_out: Mapping[str, str] | None = None,
     notes: Sequence[str] = (),
-    sample_weight: Any = None,
-    survey_weight: Any = None,
     title: str | None = None,
     trace: Sequence[Any] | bool = False,
     full: bool = False,
+    **per_row: Any,
 ) -> Summary:
-    """Describe a fitted estimator.
+    """Describe a fitted estimator, or the result of a fit.
 
     Parameters
     ----------
     X : rows, optional
-        On which to count each component's rows, with their `sample_weight` or `survey_weight`.
+        On which to count each component's rows, with what `fit` takes by row, such as weights.
         By default the counts are those of the fit.
     truth : one known class for each row of X, or a `Comparison`, optional
     selection, bootstrap, test : optional
@@ -70,22 +59,20 @@ def summarise(
     full : bool
         Don't shorten long tables.
     """
-    view = View(estimator)
-    weights = {"sample_weight": sample_weight, "survey_weight": survey_weight}
+    view = View(model)
+    fitted, given = view.result, None if X is None else _on_rows(view.result, X, per_row)
     if truth is not None and not isinstance(truth, Comparison):
-        truth = _compared(estimator, X, truth, weights)
-    fitted, given = _of_fit(estimator), None if X is None else _on_rows(estimator, X, weights)
-    if fitted and given and math.isclose(fitted.n_rows, given.n_rows, rel_tol=1e-9):
-        fitted = fitted._replace(separation=given.separation)
-    remarks = list(dict.fromkeys([*getattr(estimator, "notes_", ()), *notes]))
-    facts = [*_data_facts(view, fitted, left_out or {}, full), *_fit_facts(view, fitted, given)]
+        truth = compare_on(fitted, X, truth, per_row)
+    if given and math.isclose(fitted.n_rows or 0, given.n_rows or 0, rel_tol=1e-9):
+        fitted = replace(fitted, separation=given.separation)
+    facts = [*_data_facts(view, left_out or {}, full), *_fit_facts(view, fitted, given)]
     sections = [
         Section(rows=facts, ends_in_prose=True),
-        Section("Notes", remarks=remarks),
+        Section("Notes", remarks=list(dict.fromkeys([*fitted.notes, *notes]))),
         _components(view, given or fitted, exact=given is not None),
         *parameter_sections(view, full),
         cut_section(view, bootstrap),
-        evidence.optima_section(estimator, full),
+        evidence.optima_section(fitted, full),
     ]
     if truth is not None:
         sections.append(evidence.truth_section(truth, full))
@@ -96,56 +83,29 @@ def summarise(
     if bootstrap is not None:
         sections.append(bootstrap_section(view, bootstrap, full))
     if trace:
-        sections.append(evidence.trace_section(estimator, trace))
-    heading = f"{title}: " * bool(title) + describe(view)
+        sections.append(evidence.trace_section(view, trace))
+    heading = f"{title}: " * bool(title) + _heading(view)
     return Summary(Document(heading, [s for s in sections if s.rows or s.remarks]))
 
 
-def describe(view: View) -> str:
+def _heading(view: View) -> str:
     """Such as "Gaussian mixture of 2 components, full covariance"."""
-    text = f"{family_title(view.estimator)} of {counted(view.size, 'component')}"
-    text += " and noise" * view.noise
-    if view.shapes and len(view.shapes.columns) > 1:
-        name = view.estimator.covariance_type
-        text += f", {structure_name(name, view.size, len(view.shapes.columns))} covariance"
+    text = f"{view.result.title} of {counted(view.size, 'component')}" + " and noise" * view.noise
+    structure, n = view.result.spec.get("covariance_type"), len(view.continuous)
+    if structure and n > 1:
+        text += f", {structure_name(structure, view.size, n)} covariance"
     return text
 
 
-def _of_fit(estimator: Any) -> _Measures | None:
-    n_rows, likelihood, separation = (
-        getattr(estimator, name, None) for name in ("n_rows_", "log_likelihood_", "separation_")
-    )
-    return _Measures(n_rows, likelihood, separation) if n_rows and likelihood is not None else None
+def _on_rows(result: Result, X: Any, per_row: dict[str, Any]) -> Result:
+    likelihood, n_rows = result.likelihood(X, **per_row)
+    separation = result.separation_on(X, **per_row)
+    return replace(result, n_rows=n_rows, log_likelihood=likelihood, separation=separation)
 
 
-def _on_rows(estimator: Any, X: Any, weights: dict[str, Any]) -> _Measures:
-    likelihood, n_rows = estimator._likelihood(X, **weights)
-    with estimator._threads(X):
-        separation = estimator._open(X, **weights).total(estimator._model.separation)
-    return _Measures(n_rows, likelihood, separation.scaled_to(n_rows))
-
-
-def _compared(estimator: Any, X: Any, truth: Any, weights: dict[str, Any]) -> Comparison:
-    if X is None:
-        raise ValueError("To compare with truth, give its rows too: summary(X, truth=...).")
-    # A weight may be the name of a column, so the source says what each row's is.
-    found = np.asarray(estimator._by_row(partial(_assigned, estimator._model), X, **weights))
-    is_survey = weights["survey_weight"] is not None
-    mass = {"survey_weight" if is_survey else "weights": found[:, 1]}
-    return compare(found[:, 0].astype(np.intp), truth, **mass)
-
-
-def _assigned(model: Model, chunk: Chunk) -> Array:
-    components = model.components(chunk)
-    given = row_weights(chunk, len(components))
-    return np.column_stack([components, given[0] if len(given) else np.ones(len(components))])
-
-
-def _data_facts(
-    view: View, fitted: _Measures | None, left_out: Mapping[str, str], full: bool
-) -> Iterator[tuple[str, str]]:
-    encoding, most = view.encoding, None if full else _MOST_NAMES
-    data = f"{counted(fitted.n_rows, 'row')}, " if fitted else ""
+def _data_facts(view: View, left_out: Mapping[str, str], full: bool) -> Iterator[tuple[str, str]]:
+    encoding, n_rows, most = view.encoding, view.result.n_rows, None if full else _MOST_NAMES
+    data = f"{counted(n_rows, 'row')}, " if n_rows else ""
     data += counted(encoding.n_columns, "column")
     if (encoding.names or encoding.transforms) and not encoding.groups:
         data += f": {listed(view.names, most)}"
@@ -159,41 +119,42 @@ def _data_facts(
         yield "Left out" * (not turn), f"{listed(names, most)}: {reason}"
 
 
-def _fit_facts(
-    view: View, fitted: _Measures | None, given: _Measures | None
-) -> Iterator[tuple[str, str]]:
-    estimator, main = view.estimator, fitted or given
-    n_parameters = view.model.mixture.n_parameters(view.size)
-    if view.shapes and view.size > 1:
-        yield "Shapes", structure_meaning(estimator.covariance_type, len(view.shapes.columns))
+def _fit_facts(view: View, fitted: Result, given: Result | None) -> Iterator[tuple[str, str]]:
+    spec, n_parameters = fitted.spec, view.model.n_parameters
+    if view.continuous and view.size > 1 and (structure := spec.get("covariance_type")):
+        yield "Shapes", structure_meaning(structure, len(view.continuous))
+    if description := view.model.mixing.description:
+        yield "Shares", description
     fit = counted(n_parameters, "free parameter")
-    if fixed := sorted(estimator._fixed):
-        fit += f" ({', '.join(fixed)} fixed)"
-    yield "Fit", f"log-likelihood {total(main.log_likelihood)}, {fit}" if main else fit
-    if main:
+    if spec.fixed:
+        fit += f" ({', '.join(sorted(spec.fixed))} fixed)"
+    main = given if given and fitted.log_likelihood is None else fitted
+    if main.log_likelihood is None or not main.n_rows:
+        yield "Fit", fit
+    else:
+        yield "Fit", f"log-likelihood {total(main.log_likelihood)}, {fit}"
         bic = criteria.bic(main.log_likelihood, n_parameters, main.n_rows)
         values = {"BIC": bic, "AIC": criteria.aic(main.log_likelihood, n_parameters)}
         if main.separation:
             values["ICL"] = bic + 2 * main.separation.doubt
         each = (f"{name} {total(value)}" for name, value in values.items())
         yield "Criteria", f"{', '.join(each)} (lower is better)"
-    if getattr(estimator, "g_squared_", None) is not None:
-        dof = estimator.degrees_of_freedom_
+    if (g_squared := fitted.measures.get("g_squared")) is not None:
+        dof = fitted.measures["degrees_of_freedom"]
         shown = f"{dof:,.0f}" if abs(dof) < 10**12 else "more than 1e12"
-        yield "Goodness", f"G^2 {total(estimator.g_squared_)} with {shown} degrees of freedom"
-    if progress := "; ".join(_progress(estimator)):
+        yield "Goodness", f"G^2 {total(g_squared)} with {shown} degrees of freedom"
+    if progress := "; ".join(_progress(fitted)):
         yield "EM", progress
-    if given and not (fitted and fitted.separation is given.separation):
-        scored = f"log-likelihood {total(given.log_likelihood)}"
-        yield "Given rows", f"{count(given.n_rows)}, with {scored}"
+    if given and fitted.separation is not given.separation:
+        scored = f"log-likelihood {total(given.log_likelihood or 0)}"
+        yield "Given rows", f"{count(given.n_rows or 0)}, with {scored}"
 
 
-def _progress(estimator: Any) -> Iterator[str]:
-    if getattr(estimator, "converged_", None) is not None:
-        outcome = "converged" if estimator.converged_ else "NOT converged"
-        n_iter = getattr(estimator, "n_iter_", None)
+def _progress(result: Result) -> Iterator[str]:
+    if result.converged is not None:
+        outcome, n_iter = "converged" if result.converged else "NOT converged", result.n_iter
         yield outcome if n_iter is None else f"{outcome} after {counted(n_iter, 'iteration')}"
-    optima = getattr(estimator, "optima_", None) or []
+    optima = result.optima or []
     n_starts = sum(optimum["n_starts"] for optimum in optima)
     if n_starts > 1:
         agreed = sum(optimum["n_starts"] for optimum in optima if optimum["kept"])
@@ -202,13 +163,13 @@ def _progress(estimator: Any) -> Iterator[str]:
         yield f"{counted(agreed, 'start')} reached this optimum{others}"
 
 
-def _components(view: View, measures: _Measures | None, exact: bool) -> Section:
+def _components(view: View, result: Result, exact: bool) -> Section:
     columns = {"component": view.component_names, "share": list(map(percent, view.shares))}
     for field in view.fields:
         if not field.columns and len(field.labels) == 1:
             columns[field.name] = [*map(number, field.values[:, 0]), *["-"] * view.noise]
-    separation, caption = measures and measures.separation, ""
-    if measures and separation:
+    caption = ""
+    if separation := result.separation:
         columns["rows"] = list(map(count, separation.sizes))
         if len(separation.sizes) > 1:
             certainty = separation.mean_probability

@@ -1,15 +1,17 @@
 """How well components agree with classes that are known."""
 
 from dataclasses import dataclass
+from functools import partial
 from typing import Any
 
 import numpy as np
-from scipy.optimize import linear_sum_assignment
 
 from mixwell._types import Array
 from mixwell.data import tables
 from mixwell.data.blocks import row_weights
 from mixwell.data.encoding import sorted_levels
+from mixwell.model.model import Model
+from mixwell.model.result import Result
 from mixwell.sources.base import Chunk
 
 
@@ -25,6 +27,8 @@ class Comparison:
     @property
     def matching(self) -> dict[int, int]:
         """For each row of the table, its own column, such that most weight agrees."""
+        from scipy.optimize import linear_sum_assignment  # slow to import
+
         rows, columns = linear_sum_assignment(self.table, maximize=True)
         return dict(zip(rows.tolist(), columns.tolist(), strict=True))
 
@@ -67,10 +71,8 @@ def compare(
     classes = sorted_levels(set(names) - {None})
     places = {name: place for place, name in enumerate(classes)}
     codes = np.array([places.get(name, -1) for name in names], np.intp)[codes]
-    given = row_weights(
-        Chunk(None, 0, {"sample_weight": weights, "survey_weight": survey_weight}), len(codes)
-    )
-    mass = given[0] if len(given) else np.ones(len(codes))
+    given = {"sample_weight": weights, "survey_weight": survey_weight}
+    mass = _mass(Chunk(None, 0, {k: v for k, v in given.items() if v is not None}), len(codes))
     used = (codes >= 0) & (mass > 0)
     if not used.any():
         raise ValueError("truth has no class for any row that counts.")
@@ -83,3 +85,22 @@ def compare(
     return Comparison(
         classes, found.tolist(), table.reshape(len(classes), -1), int(np.sum(codes < 0))
     )
+
+
+def compare_on(result: Result, X: Any, truth: Any, per_row: dict[str, Any]) -> Comparison:
+    """`compare` for the components of the rows X."""
+    if X is None:
+        raise ValueError("To compare with truth, give its rows too: summary(X, truth=...).")
+    # A weight may be the name of a column, so the source says what each row's is.
+    components, mass = np.asarray(result.by_row(partial(_assigned, result.model), X, **per_row)).T
+    kind = "weights" if per_row.get("survey_weight") is None else "survey_weight"
+    return compare(components.astype(np.intp), truth, **{kind: mass})
+
+
+def _assigned(model: Model, chunk: Chunk) -> Array:
+    components = model.components(chunk)
+    return np.column_stack([components, _mass(chunk, len(components))])
+
+
+def _mass(chunk: Chunk, n_rows: int) -> Array:
+    return next(iter(row_weights(chunk, n_rows)), np.ones(n_rows))

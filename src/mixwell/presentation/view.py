@@ -1,13 +1,13 @@
 """A model's parameters under the names of their columns, whatever its family."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import Any
 
 import numpy as np
 
 from mixwell._types import Array
-from mixwell.model.model import Model
+from mixwell.model.result import as_result
 from mixwell.presentation.formatting import shortened
 
 
@@ -25,24 +25,22 @@ class Field:
     def title(self) -> str:
         return self.name.replace("_", " ")
 
-    def flat(self, given: Any) -> Array:
-        """Values in the shape of the estimator's attribute, laid out like `values`."""
-        return _flat(given, len(self.values))
-
-
-def _flat(given: Any, size: int) -> Array:
-    return np.hstack(given) if isinstance(given, list) else np.reshape(given, (size, -1))
+    def take(self, places: Array) -> "Field":
+        labels, columns = ([x[i] for i in places] if x else [] for x in (self.labels, self.columns))
+        return replace(self, labels=labels, values=self.values[:, places], columns=columns)
 
 
 @dataclass(frozen=True)
 class Shapes:
-    """Components over continuous columns. `dofs` is infinite for those without heavy tails."""
+    """Components of an elliptical family. `dofs` is infinite for those without heavy tails."""
 
+    family: Any
     columns: list[int]
+    names: list[str]  # of the columns
+    keys: list[str]  # of the means and the covariances among the model's parameters
     means: Array
     covariances: Array  # matrices, or only their diagonals
     dofs: Array
-    layout: Any
 
     @cached_property
     def deviations(self) -> Array:
@@ -53,6 +51,10 @@ class Shapes:
     def heavy(self) -> bool:
         return bool(np.isfinite(self.dofs).any())
 
+    @property
+    def unit(self) -> str:
+        return "scale" if self.heavy else "standard deviation"
+
     def projected(self, directions: Array) -> Array:
         """The covariance matrices of `rows @ directions`."""
         if self.covariances.ndim == 2:
@@ -61,40 +63,51 @@ class Shapes:
 
 
 class View:
-    """`shapes` describes any continuous columns, and `fields` every other parameter."""
+    """Of a result or a fitted estimator. `others` stand in for parameters of the same name.
 
-    def __init__(self, estimator: Any) -> None:
-        self.estimator = estimator
-        self.model: Model = estimator._model
-        self.encoding = encoding = self.model.encoding
-        exported = estimator._export(self.model)
-        self.weights: Array = exported["weights"]
-        self.size, self.noise = len(self.weights), bool(self.model.mixture.noise)
-        self.shapes: Shapes | None = None
+    `ellipticals` has the shapes of each elliptical factor, and `fields` every other parameter.
+    """
+
+    def __init__(self, fitted: Any, **others: Any) -> None:
+        self.result = as_result(fitted)
+        self.model = model = self.result.model
+        self.encoding, self.size, self.noise = model.encoding, model.size, model.noise is not None
+        self.history = () if self.result.history is None else self.result.history
+        given = model.parameters | others
+        self.weights: Array = given["weights"]
+        self.ellipticals: list[Shapes] = []
         self.fields: list[Field] = []
-        family: Any = self.model.family
-        groups = list(encoding.groups.values()) or [list(range(encoding.n_columns))]
-        for own, columns in zip(
-            family.factors if encoding.groups else [family], groups, strict=True
-        ):
-            names = list(own.fields)
-            if hasattr(own, "layout"):
-                stored = own.layout.stored(exported["covariances"], self.size, len(columns))
-                dofs = exported.get("dofs", np.full(self.size, np.inf))
-                self.shapes = Shapes(columns, exported["means"], stored, dofs, own.layout)
-                names = [name for name in names if name not in ("means", "covariances")]
-            self.fields += [self._field(name, exported[name], columns) for name in names]
+        for family, columns, keys in model.factors:
+            rest = list(keys.values())
+            if family.elliptical:
+                own = np.hstack([model.batch.params[0][:, model.family.slices[k]] for k in rest])
+                centre, spread, *rest = rest
+                stored = family.layout.stored(given[spread], self.size, len(columns))
+                labels = columns, [self.names[j] for j in columns], [centre, spread]
+                shapes = Shapes(family, *labels, given[centre], stored, family.dofs(own))
+                self.ellipticals.append(shapes)
+            self.fields += [self._field(key, given[key], columns) for key in rest]
 
     def _field(self, name: str, given: Any, columns: list[int]) -> Field:
-        values, names = _flat(given, self.size), self.names
-        if isinstance(given, list) and all(j in self.encoding.levels for j in columns):
+        is_list, names = isinstance(given, list), self.names
+        values = np.hstack(given) if is_list else np.reshape(given, (self.size, -1))
+        if is_list and all(j in self.encoding.levels for j in columns):
             pairs = [(j, level) for j in columns for level in self.encoding.levels[j]]
             labels = [f"{names[j]} = {shortened(level, 24)}" for j, level in pairs]
             return Field(name, labels, values, [j for j, _ in pairs], has_levels=True)
-        if not isinstance(given, list) and np.shape(given)[1:] == (len(columns),):
+        if not is_list and np.shape(given)[1:] == (len(columns),):
             return Field(name, [names[j] for j in columns], values, columns)
         places = [""] if values.shape[1] == 1 else [f"[{i}]" for i in range(values.shape[1])]
         return Field(name, [name + place for place in places], values, [])
+
+    @property
+    def shapes(self) -> Shapes:
+        """Those that ellipses and the trace show, where there are any."""
+        return self.ellipticals[0]
+
+    @property
+    def continuous(self) -> list[int]:
+        return self.shapes.columns if self.ellipticals else []
 
     @cached_property
     def plain_names(self) -> list[str]:
@@ -116,15 +129,6 @@ class View:
         return set(redundancy.dropped[~redundancy.slopes.any(axis=1)]) if redundancy else set()
 
     @property
-    def takes_counts(self) -> bool:
-        """Whether the model is of one column of whole numbers."""
-        family = self.model.family
-        if self.shapes or self.encoding.n_columns > 1:
-            return False
-        half, one = family.invalid_cells(np.array([[0.5], [1.0]]))[:, 0]
-        return bool(family.discrete or (half and not one))
-
-    @property
     def shares(self) -> Array:
         """The weights, and then that of any noise."""
         return np.append(self.weights, [max(1 - self.weights.sum(), 0)] * self.noise)
@@ -140,11 +144,9 @@ class View:
         """The standard deviation between components."""
         return np.sqrt(self.average((values - self.average(values)) ** 2))
 
-    def telling_columns(self, most: int | None) -> Array:
+    def telling_columns(self, shapes: Shapes, most: int | None) -> Array:
         """Places in `shapes` of the columns whose means differ most, in their own order."""
-        assert self.shapes
-        contrast = self.spread(self.shapes.means) / self.average(self.shapes.deviations)
-        return highest(contrast, most)
+        return highest(self.spread(shapes.means) / self.average(shapes.deviations), most)
 
     def telling_labels(self, field: Field, most: int | None) -> Array:
         """Places of the labels whose values differ most between components, in their own order."""
@@ -156,12 +158,6 @@ class View:
         values = field.values + 1e-300
         lift = values * np.log(values / self.average(values)) if self.size > 1 else values
         return np.argsort(-lift, axis=1, kind="stable")[:, :most]
-
-    def cuts(self) -> tuple[Array, Array]:
-        """For one column: where the predicted component changes, and those between the places."""
-        if self.encoding.n_columns > 1 or not hasattr(self.estimator, "cut_points"):
-            return np.empty(0), np.empty(0, int)
-        return self.estimator.cut_points(), self.estimator.cut_components()
 
 
 def highest(scores: Array, most: int | None) -> Array:

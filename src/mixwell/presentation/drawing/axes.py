@@ -29,11 +29,9 @@ class Axis:
     origin: float = 0.0
 
     def centres(self, view: View) -> Array:
-        assert view.shapes
         return view.shapes.means @ self.direction - self.origin
 
     def scales(self, view: View) -> Array:
-        assert view.shapes
         return np.sqrt(view.shapes.projected(self.direction[:, None])[:, 0, 0])
 
     def shown(self, values: Any) -> Array:
@@ -73,24 +71,22 @@ class Axis:
 
 
 def along_column(view: View, points: Points | None, column: int) -> Axis:
-    shapes, transform = view.shapes, view.encoding.transforms.get(column)
+    transform = view.encoding.transforms.get(column)
     name = view.plain_names[column] + (f" ({transform.name} scale)" if transform else "")
     values = points.columns(view, [column])[:, 0] if points else np.empty(0)
-    if shapes and column in shapes.columns:
-        direction = np.equal(shapes.columns, column).astype(np.float64)
+    if column in view.continuous:
+        direction = np.equal(view.continuous, column).astype(np.float64)
         return _framed(Axis(name, values, direction, transform=transform, column=column), view)
-    seen = values[~np.isnan(values)]
-    if not len(seen):
+    seen = values
+    if np.isnan(values).all():
         drawn = view.model.draw(2000, np.random.default_rng(0))[0]
         seen = drawn[:, view.encoding.used.index(column)].astype(np.float64)
-    low, high = np.quantile(seen, [0.005, 0.995])
-    limits = _limits(seen, low, high, margin=0)
+    limits = _limits(seen, *np.nanquantile(seen, [0.005, 0.995]), margin=0)
     return Axis(name, values, np.empty(0), limits, transform, column)
 
 
 def _framed(axis: Axis, view: View) -> Axis:
     """With limits that hold every component, and the points apart from far outliers."""
-    assert view.shapes
     centres, seen = axis.centres(view), axis.values[~np.isnan(axis.values)]
     reach = axis.scales(view) * np.where(view.shapes.dofs < 5, 5, 3.5)
     core = np.concatenate([centres - reach, centres + reach])
@@ -113,8 +109,7 @@ def discriminant_axes(view: View, points: Points | None, columns: list[int]) -> 
     Where the means span fewer, the components' own widest directions follow.
     """
     shapes = view.shapes
-    assert shapes
-    telling = view.telling_columns(None if len(columns) <= _MOST_PROJECTED else _MOST_PROJECTED)
+    telling = view.telling_columns(shapes, _MOST_PROJECTED if columns[_MOST_PROJECTED:] else None)
     places = telling[np.isin(np.array(shapes.columns)[telling], columns)]
     units = np.sqrt(view.average(shapes.deviations**2))
     standardising = np.equal.outer(np.arange(len(units)), places) / units[:, None]
@@ -131,7 +126,7 @@ def discriminant_axes(view: View, points: Points | None, columns: list[int]) -> 
         loadings = direction * units
         leading = np.argsort(-np.abs(loadings))[:2]
         direction = direction * np.sign(loadings[leading[0]])
-        names = ", ".join(shortened(view.names[shapes.columns[j]], 16) for j in leading)
+        names = ", ".join(shortened(shapes.names[j], 16) for j in leading)
         axis = Axis(
             f"direction {turn + 1} (led by {names})",
             (values - centre[places]) @ direction[places],

@@ -7,11 +7,10 @@ import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator, PercentFormatter
 
-from mixwell._types import Array
 from mixwell.presentation.drawing import style
-from mixwell.presentation.evidence_tables import named_candidates
 from mixwell.presentation.drawing.points import Points
 from mixwell.presentation.formatting import counted
+from mixwell.presentation.structures import named_candidates
 from mixwell.presentation.view import View
 
 
@@ -26,22 +25,22 @@ def draw_trace(ax: Axes, iterations: Any, likelihoods: Any) -> None:
     ax.ticklabel_format(axis="y", useOffset=False, scilimits=(-5, 10))
 
 
-def draw_paths(canvas: style.Canvas, steps: Sequence[Any], column: int) -> Any:
+def draw_paths(canvas: style.Canvas, steps: Sequence[Any], named: Any) -> Any:
     """Each component's mean and spread in one column, and its share, by iteration."""
-    views, iterations = [View(step) for step in steps], [step.n_iter_ for step in steps]
-    last, paths = views[-1], {}
-    if last.shapes and column in last.shapes.columns:
-        j, shapes = last.shapes.columns.index(column), [v.shapes for v in views if v.shapes]
-        paths[f"mean of {last.names[column]}"] = [own.means[:, j] for own in shapes]
-        spread = "scale" if last.shapes.heavy else "standard deviation"
-        paths[spread] = [own.deviations[:, j] for own in shapes]
+    views, paths = list(map(View, steps)), {}
+    last, iterations = views[-1], [view.result.n_iter for view in views]
+    column = last.encoding.place(named)
+    if column in last.continuous:
+        j = last.continuous.index(column)
+        paths[f"mean of {last.names[column]}"] = [view.shapes.means[:, j] for view in views]
+        paths[last.shapes.unit] = [view.shapes.deviations[:, j] for view in views]
     for place, field in enumerate(last.fields):
         if column in field.columns:
             j = field.columns.index(column)
             paths[f"{field.name}: {field.labels[j]}"] = [
                 v.fields[place].values[:, j] for v in views
             ]
-    if "weights" not in last.estimator._fixed or not paths:
+    if "weights" not in last.result.spec.fixed or not paths:
         paths["share"] = [view.weights for view in views]
     grid = canvas.grid(1, len(paths), (3.6 * len(paths), 3.4), gap=0.3)[0]
     for ax, (name, values) in zip(grid, paths.items(), strict=True):
@@ -78,13 +77,12 @@ def draw_selection(ax: Axes, selection: Any, beside: bool) -> None:
     best = candidates[0]
     for turn, (name, rows) in enumerate(lines.items()):
         rows.sort(key=lambda row: row["n_components"])
-        values: Array = np.array(
-            [None if row["passed_over"] and row is not best else row[criterion] for row in rows],
-            np.float64,
-        )
+        values = [
+            None if row["passed_over"] and row is not best else row[criterion] for row in rows
+        ]
         ax.plot(
             [row["n_components"] for row in rows],
-            values,
+            np.array(values, np.float64),
             color=style.colour(turn),
             marker=style.marker(turn),
             markersize=4,

@@ -1,31 +1,29 @@
 """One column: its histogram, under the density of each component and of all."""
 
+from typing import Any
+
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.ticker import MaxNLocator
-from scipy import stats
 
 from mixwell._types import Array
+from mixwell.model.cuts import cuts_of
 from mixwell.presentation.drawing import style
 from mixwell.presentation.drawing.axes import Axis
 from mixwell.presentation.drawing.points import Points
 from mixwell.presentation.formatting import counted
 from mixwell.presentation.view import View
+from mixwell.sources.base import Chunk
 
 _GRID = 400
 
 
 def draw_density(
-    ax: Axes,
-    view: View,
-    points: Points | None,
-    axis: Axis,
-    bare: bool = False,
-    legend_at: str = "best",
+    ax: Axes, view: View, points: Points | None, axis: Axis, bare: bool = False
 ) -> None:
     """`bare` leaves out what a small panel has no room for."""
-    discrete = view.takes_counts
-    grid, densities = _curves(view, axis)
+    discrete = not len(axis.direction) and _takes_counts(view.model.family)
+    grid, densities = _curves(view, axis, discrete)
     x, summed = axis.shown(grid), densities.sum(axis=1)
     top = summed.max()
     bars = np.sort(_histogram(ax, axis, points.weights, discrete)) if points else np.empty(0)
@@ -48,12 +46,13 @@ def draw_density(
         ax.xaxis.set_major_locator(MaxNLocator(integer=True))
     if bare:
         return
-    cuts = axis.shown(axis.limits).searchsorted(places := view.cuts()[0]) == 1
+    places = found.points if (found := cuts_of(view.model)) else np.empty(0)
+    cuts = axis.shown(axis.limits).searchsorted(places) == 1
     for cut in places[cuts]:
         ax.axvline(cut, color=style.GREY, linestyle=":", linewidth=1)
     measure = "probability" if discrete else "density"
     style.label(ax, axis.label, measure + " on that scale" * bool(axis.transform))
-    style.legend(ax, view, loc=legend_at)
+    style.legend(ax, view)
     n_gaps, n_outside = np.isnan(axis.values).sum(), axis.outside.sum()
     remarks = [
         points.remark if points else "",
@@ -72,35 +71,39 @@ def _number_peaks(ax: Axes, axis: Axis, grid: Array, densities: Array, top: floa
     room, taken = np.array([0.035 * np.ptp(axis.limits), 0.06 * top]), np.empty((0, 2))
     for k in np.argsort(-peaks[:, 1], kind="stable"):
         if not (np.abs(taken - peaks[k]) < room).all(axis=1).any():
-            taken, place = (
-                np.vstack([taken, peaks[k]]),
-                (float(axis.shown(peaks[k, 0])), peaks[k, 1]),
-            )
-            colour = style.colour(k)
-            ax.annotate(
-                str(k), place, (0, 5), textcoords="offset points", ha="center", color=colour
-            )
+            taken = np.vstack([taken, peaks[k]])
+            place, colour = (float(axis.shown(peaks[k, 0])), peaks[k, 1]), style.colour(k)
+            ax.annotate(str(k), place, (0, 5), textcoords="offset points", ha="center", c=colour)
 
 
-def _curves(view: View, axis: Axis) -> tuple[Array, Array]:
+def _takes_counts(family: Any) -> bool:
+    half, one = family.invalid_cells(np.array([[0.5], [1.0]]))[:, 0]
+    return bool(family.discrete or (half and not one))
+
+
+def joint_densities(view: View, chunk: Chunk) -> Array:
+    """(rows, components): each one's density times its share."""
+    return view.model.probabilities(chunk) * np.exp(view.model.scores(chunk))[:, None]
+
+
+def _curves(view: View, axis: Axis, discrete: bool) -> tuple[Array, Array]:
     """Places along the axis, and there each component's density times its share."""
     grid = np.linspace(*axis.limits, _GRID)
     if not len(axis.direction):  # any family, if this is its only column
-        if view.takes_counts:
-            grid = np.unique(np.round(grid).clip(0))
+        grid = np.unique(np.round(grid).clip(0)) if discrete else grid
         grid = grid[~view.model.family.invalid_cells(grid[:, None])[:, 0]]
-        summed = np.exp(view.estimator.score_samples(grid))
-        return grid, view.estimator.predict_proba(grid) * summed[:, None]
-    assert view.shapes
+        return grid, joint_densities(view, Chunk(grid))
     centres, scales = axis.centres(view), axis.scales(view)
     narrow = scales < 5 * (grid[1] - grid[0])
     around = centres[narrow] + np.linspace(-5, 5, 41)[:, None] * scales[narrow]
     grid = np.union1d(grid, around.clip(*axis.limits))
-    densities = stats.t.pdf(grid[:, None], view.shapes.dofs, centres, scales) * view.weights
-    if view.noise:
-        assert view.encoding.box is not None
-        low, high = view.encoding.box[:, view.encoding.used.index(axis.column or 0)]
-        noise = view.shares[-1] * stats.uniform.pdf(grid, low, high - low or 1)
+    standard = view.shapes.family.standard_density(
+        (grid[:, None] - centres) / scales, view.shapes.dofs
+    )
+    densities = standard / scales * view.weights
+    if view.model.noise:
+        low, high = view.model.noise.box[:, view.encoding.used.index(axis.column or 0)]
+        noise = view.shares[-1] * ((low <= grid) & (grid <= high)) / (high - low or 1)
         densities = np.column_stack([densities, noise])
     return grid, densities
 

@@ -18,16 +18,12 @@ from mixwell.presentation.drawing.points import Points
 from mixwell.presentation.formatting import counted, shortened
 from mixwell.presentation.view import View
 
-LEVELS = (0.5, 0.9)
 _ANGLES = np.linspace(0, 2 * np.pi, 120)
 
 
 def outlines(view: View, x: Axis, y: Axis, level: float) -> Array:
     """(components, 2, corners) of the ellipses that hold this share of each component."""
-    assert view.shapes
-    dofs, squared = view.shapes.dofs, -2 * np.log1p(-level)
-    finite = np.where(np.isfinite(dofs), dofs, 1e15)
-    radii = np.sqrt(finite * np.expm1(np.minimum(squared / finite, 20)))
+    radii = view.shapes.family.radius(level, view.shapes.dofs)
     matrices = view.shapes.projected(np.column_stack([x.direction, y.direction]))
     scales = np.sqrt(np.diagonal(matrices, axis1=1, axis2=2))
     phase = np.arccos(np.clip(matrices[:, 0, 1] / scales[:, 0] / scales[:, 1], -1, 1))
@@ -37,14 +33,7 @@ def outlines(view: View, x: Axis, y: Axis, level: float) -> Array:
 
 
 def draw_scatter(
-    ax: Axes,
-    view: View,
-    points: Points | None,
-    x: Axis,
-    y: Axis,
-    levels: Sequence[float] = LEVELS,
-    bare: bool = False,
-    legend_at: str = "best",
+    ax: Axes, view: View, points: Points | None, x: Axis, y: Axis, levels: Any, bare: bool = False
 ) -> None:
     """`bare` leaves out what a small panel has no room for."""
     x.apply(ax, "x")
@@ -73,7 +62,7 @@ def draw_scatter(
         ax.annotate(str(k), centre, color=style.INK, weight="bold", path_effects=halo, **options)
     if not bare:
         style.label(ax, x.label, y.label)
-        style.legend(ax, view, loc=legend_at)
+        style.legend(ax, view)
         style.footnote(ax, _remarks(points, [x, y], levels))
 
 

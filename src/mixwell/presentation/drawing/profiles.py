@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -20,7 +19,7 @@ _ROW_HEIGHT = 0.22  # inches
 class Profiles:
     """The panels and their rows, chosen for one model. Earlier iterations can be drawn on them."""
 
-    def __init__(self, view: View, columns: list[int] | None) -> None:
+    def __init__(self, view: View, columns: list[int]) -> None:
         self.columns, fields = columns, list(_fields(view, columns))
         most = _MOST_ROWS if len(fields) == 1 else _MOST_ROWS * 2 // 3
         self.places = [_chosen(view, field, None if columns else most) for field in fields]
@@ -28,7 +27,7 @@ class Profiles:
 
     def draw(self, grid: Sequence[Axes], view: View, **legend_options: Any) -> None:
         for ax, whole, places in zip(grid, _fields(view, self.columns), self.places, strict=True):
-            field = _taken(whole, places)
+            field = whole.take(places)
             (_draw_cells if view.size > len(style.COLOURS) else _draw_lines)(ax, field)
             ax.set_yticks(range(len(places)), field.labels, **style.literal(*field.labels))
             ax.tick_params(axis="y", length=0, labelsize="small")
@@ -43,7 +42,7 @@ def inches(heights: Sequence[float]) -> float:
     return max(_ROW_HEIGHT * sum(heights) + 0.75 * len(heights), 3.6)
 
 
-def draw_profiles(canvas: style.Canvas, view: View, columns: list[int] | None) -> Any:
+def draw_profiles(canvas: style.Canvas, view: View, columns: list[int]) -> Any:
     profiles = Profiles(view, columns)
     size, heights = (style.SIZE[0] + 0.8, inches(profiles.heights)), profiles.heights
     grid = canvas.grid(len(heights), 1, size, heights, gap=0.7)[:, 0]
@@ -51,30 +50,21 @@ def draw_profiles(canvas: style.Canvas, view: View, columns: list[int] | None) -
     return grid
 
 
-def _fields(view: View, columns: list[int] | None) -> Iterator[Field]:
-    fields = [field for field in view.fields if field.columns]
-    if shapes := view.shapes:
+def _fields(view: View, columns: list[int]) -> Iterator[Field]:
+    fields = []
+    for shapes in view.ellipticals:
         spread = np.sqrt(view.spread(shapes.means) ** 2 + view.average(shapes.deviations**2))
         scores = (shapes.means - view.average(shapes.means)) / spread
-        names = [view.names[j] for j in shapes.columns]
-        unit = "scales" if shapes.heavy else "standard deviations"
-        fields.insert(0, Field(f"mean, in {unit} from the average", names, scores, shapes.columns))
+        title = f"mean, in {shapes.unit}s from the average"
+        fields.append(Field(title, shapes.names, scores, shapes.columns))
+    fields += [field for field in view.fields if field.columns]
     for field in fields or view.fields:
         own, n_levels = np.array(field.columns), Counter(field.columns)
         # Of two levels, the second says it all.
         repeats = np.array([n_levels[j] == 2 for j in own], bool) & (np.diff(own, prepend=-1) != 0)
         wanted = np.flatnonzero(~repeats & (np.isin(own, columns) if columns else True))
         if len(wanted) or not field.columns:
-            yield _taken(field, wanted) if field.columns else field
-
-
-def _taken(field: Field, places: Array) -> Field:
-    return replace(
-        field,
-        labels=[field.labels[i] for i in places],
-        values=field.values[:, places],
-        columns=[field.columns[i] for i in places] if field.columns else [],
-    )
+            yield field.take(wanted) if field.columns else field
 
 
 def _chosen(view: View, field: Field, most: int | None) -> Array:

@@ -9,6 +9,7 @@ import numpy as np
 from matplotlib import font_manager, rcParams, ticker
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.gridspec import GridSpec
 from matplotlib.lines import Line2D
 
 from mixwell.presentation.formatting import percent
@@ -90,8 +91,7 @@ def legend(ax: Axes, view: View, markers: bool = False, **options: Any) -> None:
         for k in range(view.size)
     ] + [Line2D([], [], color=GREY, marker="x", linestyle="")] * view.noise
     names = [f"{n} ({percent(s)})" for n, s in zip(view.component_names, view.shares, strict=True)]
-    options.setdefault("ncols", 1 + (view.size > 6))
-    options.setdefault("loc", "best")
+    options = {"ncols": 1 + (view.size > 6), "loc": "best"} | options
     ax.legend(handles, names, title="component", **LEGEND, **options)
 
 
@@ -137,17 +137,9 @@ class Canvas:
             )
         host = given.item()
         host.set_axis_off()
-        rows, columns = _spans(heights or [1] * n_rows, gap), _spans([1] * n_columns, gap)
-        return np.array(
-            [[host.inset_axes((x, 1 - y - h, w, h)) for x, w in columns] for y, h in rows]
-        )
+        cells = GridSpec(n_rows, n_columns, None, 0, 0, 1, 1, gap, gap, height_ratios=heights)
+        places = (cells[i].get_position(host.figure).bounds for i in range(n_rows * n_columns))
+        return np.array(list(map(host.inset_axes, places))).reshape(n_rows, n_columns)
 
     def result(self, axes: Any) -> Axes:
         return self.ax if isinstance(self.ax, Axes) else np.ravel(axes)[0]
-
-
-def _spans(sizes: Sequence[float], gap: float) -> list[tuple[float, float]]:
-    """The starts and lengths of panels that fill the range from 0 to 1."""
-    lengths, space = np.array(sizes, float), gap * np.mean(sizes)
-    ends = np.cumsum(lengths + space) - space
-    return list(zip((ends - lengths) / ends[-1], lengths / ends[-1], strict=True))

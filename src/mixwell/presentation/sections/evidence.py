@@ -5,10 +5,18 @@ from typing import Any
 
 import numpy as np
 
+from mixwell.model.result import Result
 from mixwell.presentation.document import Section
-from mixwell.presentation.sections.parameters import omitted
-from mixwell.presentation.structures import LETTERS, structure_name
-from mixwell.presentation.formatting import count, counted, number, percent, shortened, total
+from mixwell.presentation.formatting import (
+    count,
+    counted,
+    number,
+    omitted,
+    percent,
+    shortened,
+    total,
+)
+from mixwell.presentation.structures import LETTERS, named_candidates
 from mixwell.presentation.truth import Comparison
 from mixwell.presentation.view import View, highest
 
@@ -18,36 +26,17 @@ _MOST_CLASSES = 30
 _CLOSE = 2  # A difference in a criterion of this size is no evidence.
 
 
-def optima_section(estimator: Any, full: bool) -> Section:
+def optima_section(result: Result, full: bool) -> Section:
     """The optima that were more likely than the kept one, and lost all the same."""
-    optima = getattr(estimator, "optima_", None) or []
-    others = [
-        optimum
-        for optimum in optima
-        if not optimum["kept"] and (full or optimum["log_likelihood"] > estimator.log_likelihood_)
-    ]
+    lost = (optimum for optimum in result.optima or () if not optimum["kept"])
+    others = [o for o in lost if full or o["log_likelihood"] > result.log_likelihood]
     others.sort(key=lambda optimum: -optimum["log_likelihood"])
     shown = others if full else others[:_MOST_OPTIMA]
-    if not shown:
-        return Section()
     caption = omitted(len(shown), len(others), "the most likely")
     caption += " The search estimates these likelihoods from a sample if the table is large."
     rows = [[total(o["log_likelihood"]), count(o["n_starts"]), o["reason"]] for o in shown]
     header = ["log-likelihood", "starts", "why"]
     return Section("Optima passed over", header, rows, caption.strip(), (), 0, ends_in_prose=True)
-
-
-def named_candidates(selection: Any) -> list[dict[str, Any]]:
-    """The rows of the table, each with its `name` and that of its `kind` at any size."""
-    candidates, shapes = selection.table.to_dicts(), View(selection.best).shapes
-    with_family = len({row["family"] for row in candidates}) > 1
-    n_columns = len(shapes.columns) if shapes else 0
-    for row in candidates:
-        for key, size in (("name", row["n_components"]), ("kind", 2)):
-            row[key] = row["family"]
-            if structure := row["covariance_type"]:
-                row[key] = f"{row[key]} " * with_family + structure_name(structure, size, n_columns)
-    return candidates
 
 
 def selection_section(selection: Any, full: bool) -> Section:
@@ -141,24 +130,22 @@ def truth_section(comparison: Comparison, full: bool) -> Section:
     return Section("Against the known classes", header, rows, caption, remarks)
 
 
-def trace_section(estimator: Any, steps: Sequence[Any] | bool) -> Section:
+def trace_section(last: View, steps: Sequence[Any] | bool) -> Section:
     """By iteration: the likelihood, and from snapshots also the shares and the first column."""
     header = ["iteration", "log-likelihood"]
     if isinstance(steps, bool):
-        history = getattr(estimator, "history_", ())
-        rows = [[str(i + 1), f"{value:.4f}"] for i, value in enumerate(history)]
-        return Section("Trace", header, rows) if rows else Section()
-    rows = [[str(step.n_iter_), f"{step.log_likelihood_:.4f}"] for step in steps]
-    last = View(estimator)
-    shapes, measures = last.shapes, ["share"]
-    if shapes:
-        measures += ["mean", "scale" if shapes.heavy else "sd"]
+        rows = [[str(i + 1), f"{value:.4f}"] for i, value in enumerate(last.history)]
+        return Section("Trace", header, rows)
+    measures, caption, rows = ["share"], "", []
+    if last.ellipticals:
+        measures += ["mean", "scale" if last.shapes.heavy else "sd"]
+        caption = f"Means and spreads are of {last.shapes.names[0]}."
     header += [f"{measure} {k}" for k in range(last.size) for measure in measures]
-    for row, view in zip(rows, map(View, steps), strict=True):
+    for view in map(View, steps):
+        rows.append(row := [str(view.result.n_iter), f"{view.result.log_likelihood:.4f}"])
         for k in range(view.size):
             row.append(f"{view.weights[k]:.3f}")
-            if view.shapes and shapes:
+            if view.ellipticals:
                 values = view.shapes.means[k, 0], view.shapes.deviations[k, 0]
-                row += [number(value, np.median(shapes.deviations[:, 0])) for value in values]
-    caption = f"Means and spreads are of {last.names[shapes.columns[0]]}." if shapes else ""
+                row += [number(value, np.median(last.shapes.deviations[:, 0])) for value in values]
     return Section("Trace", header, rows, caption)

@@ -1,13 +1,15 @@
 """The summary's tables of parameters, and of their uncertainty."""
 
 from collections.abc import Iterator
+from itertools import combinations
 from typing import Any
 
 import numpy as np
 
 from mixwell._types import Array
+from mixwell.model.cuts import cuts_of
 from mixwell.presentation.document import Section
-from mixwell.presentation.formatting import count, number
+from mixwell.presentation.formatting import count, number, omitted
 from mixwell.presentation.view import Field, Shapes, View, highest
 
 _MOST_LABELS = 40
@@ -19,10 +21,6 @@ _REMOTE = 1e-3  # of the smallest share lies beyond a cut point that hardly matt
 _SIDE_BY_SIDE = 6  # components; more of them read better as rows
 
 
-def omitted(shown: int, n: int, what: str) -> str:
-    return f"Showing {shown:,} of {n:,}: {what}. --full or full=True shows all." * (shown < n)
-
-
 def _by_component(view: View, heading: str, rows: list[list[str]], caption: str = "") -> Section:
     header = ["component", *view.component_names[: view.size]]
     section = Section(heading, header, rows, caption.strip())
@@ -30,17 +28,18 @@ def _by_component(view: View, heading: str, rows: list[list[str]], caption: str 
 
 
 def parameter_sections(view: View, full: bool) -> Iterator[Section]:
-    if view.shapes:
-        yield _locations(view, view.shapes, full)
-        if view.shapes.covariances.ndim == 3:
-            yield _correlations(view, view.shapes, full)
+    for shapes in view.ellipticals:
+        yield _locations(view, shapes, full)
+        if shapes.covariances.ndim == 3:
+            yield _correlations(view, shapes, full)
     for field in view.fields:
         if field.columns or len(field.labels) > 1:  # a single number goes with the shares
             yield _values(view, field, full)
 
 
 def _locations(view: View, shapes: Shapes, full: bool) -> Section:
-    places, rows, constant = view.telling_columns(None if full else _MOST_LABELS), [], view.constant
+    places = view.telling_columns(shapes, None if full else _MOST_LABELS)
+    rows, constant = [], view.constant
     for j in places:
         means, deviations = shapes.means[:, j], shapes.deviations[:, j]
         scale = float(np.median(deviations))
@@ -50,12 +49,11 @@ def _locations(view: View, shapes: Shapes, full: bool) -> Section:
             else f"{number(mean, scale)} ({number(deviation, min(scale, 10 * deviation))})"
             for mean, deviation in zip(means, deviations, strict=True)
         ]
-        rows.append([view.names[shapes.columns[j]], *cells])
-    heading = "Means (scales)" if shapes.heavy else "Means (standard deviations)"
+        rows.append([shapes.names[j], *cells])
     caption = omitted(len(places), len(shapes.columns), "the columns whose means differ most")
     if view.encoding.transforms:
         caption += " The parameters of a transformed column are on the transformed scale."
-    return _by_component(view, heading, rows, caption)
+    return _by_component(view, f"Means ({shapes.unit}s)", rows, caption)
 
 
 def _correlations(view: View, shapes: Shapes, full: bool) -> Section:
@@ -64,7 +62,7 @@ def _correlations(view: View, shapes: Shapes, full: bool) -> Section:
     values = shapes.covariances[:, first, second]
     values = values / shapes.deviations[:, first] / shapes.deviations[:, second]
     pairs = highest(view.average(np.abs(values)), None if full else _MOST_PAIRS)
-    names = [view.names[j] for j in shapes.columns]
+    names = shapes.names
     rows = [
         [f"{names[first[i]]}, {names[second[i]]}", *(f"{v:z.2f}" for v in values[:, i])]
         for i in pairs
@@ -73,15 +71,14 @@ def _correlations(view: View, shapes: Shapes, full: bool) -> Section:
     return _by_component(view, "Correlations", rows, caption) if rows else Section()
 
 
-def _cells(values: Array, least_scale: float = 0.0) -> list[str]:
+def _cells(values: Array) -> list[str]:
     """The same decimals for all, except that a value far below the others keeps a digit."""
-    scale = max(float(np.abs(values).max()), least_scale)
+    scale = float(np.abs(values).max())
     return [number(v, scale / 10 if 0 < abs(v) < scale / 100 else scale) for v in values]
 
 
 def _values(view: View, field: Field, full: bool) -> Section:
-    heading, n = field.title.capitalize(), len(field.labels)
-    has_levels = field.has_levels
+    heading, n, has_levels = field.title.capitalize(), len(field.labels), field.has_levels
     most = None if full else _MOST_LEVELS if has_levels else _MOST_LABELS
     if most and n > most and not has_levels and (field.values >= 0).all():
         rows = [
@@ -90,27 +87,21 @@ def _values(view: View, field: Field, full: bool) -> Section:
         ]
         caption = omitted(_MOST_CHARACTERISTIC, n, "those that most set each component apart")
         return Section(heading, ["component", "columns"], rows, caption, ends_in_prose=True)
-    places = view.telling_labels(field, most)
+    shown = field.take(view.telling_labels(field, most))
     rows = [
-        [
-            field.labels[i],
-            *((f"{v:.3f}" for v in values) if has_levels else _cells(values)),
-        ]
-        for i, values in zip(places, field.values[:, places].T, strict=True)
+        [label, *((f"{v:.3f}" for v in values) if has_levels else _cells(values))]
+        for label, values in zip(shown.labels, shown.values.T, strict=True)
     ]
-    return _by_component(view, heading, rows, omitted(len(places), n, "those that differ most"))
+    return _by_component(view, heading, rows, omitted(len(rows), n, "those that differ most"))
 
 
 def cut_section(view: View, bootstrap: Any) -> Section:
-    cuts, sides = view.cuts()
+    cuts, sides = cuts_of(view.model) or ((), ())
     if not len(cuts):
         return Section()
-    assert view.shapes
     scale = 0.0 if view.encoding.transforms else float(np.median(view.shapes.deviations))
-    header, names = (
-        [view.plain_names[0], "component below", "component above"],
-        view.component_names,
-    )
+    header = [view.plain_names[0], "component below", "component above"]
+    names = view.component_names
     rows = [
         [number(cut, scale, 4), names[sides[i]], names[sides[i + 1]]] for i, cut in enumerate(cuts)
     ]
@@ -135,48 +126,36 @@ def _uncertain(estimate: float, error: float, low: float, high: float) -> list[s
     return [*cells[:2], "-" if np.isnan(low) else f"{cells[2]} to {cells[3]}"]
 
 
-def _bootstrapped(view: View, full: bool) -> Iterator[tuple[str, list[str], Array, Any]]:
-    """Each parameter's name, labels and values, and how to lay out others like them."""
-    yield "weights", ["share"], view.weights[:, None], lambda v: np.reshape(v, (-1, 1))
-    if shapes := view.shapes:
-        names, n = [view.names[j] for j in shapes.columns], len(shapes.columns)
-        places = view.telling_columns(None if full else _MOST_LABELS)
-        means = [f"mean of {names[j]}" for j in places]
-        yield "means", means, shapes.means[:, places], lambda v: v[:, places]
-        with_pairs = shapes.covariances.ndim == 3 and (full or n <= 4)
-        pairs = [(j, j) for j in places]
-        pairs += [(i, j) for i in places for j in places if i < j] if with_pairs else []
-        first, second = np.array(pairs).T
+def _parameters(view: View, fit: View, full: bool) -> Iterator[tuple[str, str, Array]]:
+    """The key, label and values by component of those that are worth showing of `fit`."""
+    yield "weights", "share", view.weights
+    for shapes, fitted in zip(view.ellipticals, fit.ellipticals, strict=True):
+        (centre, spread), names, stored = shapes.keys, shapes.names, shapes.covariances
         own, joint = ("squared scale", "co-scale") if shapes.heavy else ("variance", "covariance")
-        labels = [
-            f"{own} of {names[i]}" if i == j else f"{joint} of {names[i]}, {names[j]}"
-            for i, j in pairs
-        ]
-
-        def picked(stored: Array) -> Array:
-            return stored[:, first, second] if stored.ndim == 3 else stored[:, first]
-
-        def laid_out(shown: Array) -> Array:
-            return picked(shapes.layout.stored(shown, view.size, n))
-
-        yield "covariances", labels, picked(shapes.covariances), laid_out
-    for field in view.fields:
-        at = view.telling_labels(field, None if full else _MOST_LEVELS)
+        places = fit.telling_columns(fitted, None if full else _MOST_LABELS)
+        for j in places:
+            yield centre, f"mean of {names[j]}", shapes.means[:, j]
+        for j in places:
+            yield spread, f"{own} of {names[j]}", stored[:, *[j] * (stored.ndim - 1)]
+        if stored.ndim == 3 and (full or len(names) <= 4):
+            for i, j in combinations(places, 2):
+                yield spread, f"{joint} of {names[i]}, {names[j]}", stored[:, i, j]
+    for field, chosen in zip(view.fields, fit.fields, strict=True):
         form = "P({})" if field.has_levels else f"{field.title}: {{}}" if field.columns else "{}"
-        labels = [form.format(field.labels[i]) for i in at]
-        yield field.name, labels, field.values[:, at], lambda v, f=field, at=at: f.flat(v)[:, at]
+        for i in fit.telling_labels(chosen, None if full else _MOST_LEVELS):
+            yield field.name, form.format(field.labels[i]), field.values[:, i]
 
 
 def bootstrap_section(view: View, bootstrap: Any, full: bool) -> Section:
-    errors, intervals, rows = bootstrap.standard_errors, bootstrap.intervals(0.95), []
-    for name, labels, values, laid_out in _bootstrapped(view, full):
-        if name in errors:
-            others = [laid_out(given) for given in (errors[name], *intervals[name])]
-            rows += [
-                [label, str(k), *_uncertain(values[k, i], *(other[k, i] for other in others))]
-                for i, label in enumerate(labels)
-                for k in range(view.size)
-            ]
+    errors, intervals = bootstrap.standard_errors, bootstrap.intervals(0.95)
+    low, high = ({key: ends[side] for key, ends in intervals.items()} for side in (0, 1))
+    each = (_parameters(View(view.result, **own), view, full) for own in ({}, errors, low, high))
+    rows = [
+        [label, str(k), *_uncertain(values[k], *(other[2][k] for other in others))]
+        for (key, label, values), *others in zip(*each, strict=True)
+        if key in errors
+        for k in range(view.size)
+    ]
     if "noise_weight" in errors:
         cells = _uncertain(view.shares[-1], errors["noise_weight"], *intervals["noise_weight"])
         rows.insert(view.size, ["share", "noise", *cells])
