@@ -14,8 +14,8 @@ from matplotlib.figure import Figure
 from benchmarks.peers import scikit_learn_twin
 from benchmarks.timing import best_time, clusters, peak_megabytes, print_table
 from mixwell import GaussianMixture, animate, iterations, report
-from mixwell.presentation.plots import DPI, save_plot
 from mixwell.presentation.drawing.style import SIZE
+from mixwell.presentation.plots import DPI, save_plot
 
 SHAPES = (300, 2, 2), (1_000_000, 1, 3), (1_000_000, 2, 8), (1_000_000, 8, 16)
 

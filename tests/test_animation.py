@@ -1,5 +1,6 @@
 import numpy as np
 import pytest
+from mixwell.model.spec import Spec
 from PIL import Image, ImageSequence
 from reference import blobs, textbook, two
 
@@ -39,6 +40,15 @@ def test_a_frame_for_the_start_and_each_iteration(model, X, tmp_path):
     assert len(frames) == 3
     assert (np.abs(frames[0] - frames[1])[40:, :400] > 50).sum() > 200
     assert not hasattr(model, "weights_")
+
+
+def test_a_specification_is_fitted_with_its_side_input(tmp_path, rng):
+    x = rng.normal(size=100)
+    y = rng.normal(x * np.repeat([-2, 2], 50))
+    spec = Spec.of("regression", n_components=2, init_params=np.arange(100) // 70, **textbook(2))
+    animate(spec, x, tmp_path / "em.gif", y=y, columns=0)
+    with Image.open(tmp_path / "em.gif") as gif:
+        assert gif.n_frames == 3
 
 
 def test_a_fit_without_iterations_has_one_frame(tmp_path):

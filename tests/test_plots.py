@@ -10,13 +10,15 @@ import pytest
 from awkward import CLEAR_ERRORS, awkward_case
 from matplotlib.figure import Figure
 from matplotlib.path import Path
+from mixwell.model.fitting import fit
+from mixwell.model.spec import Spec
 from reference import ROOT, blobs, dataset, two
 from scipy import stats
 
 import mixwell
 from mixwell import GaussianMixture, StudentMixture
-from mixwell.presentation.plots import save_plot
 from mixwell.presentation.drawing.points import Points
+from mixwell.presentation.plots import plot, save_plot
 from mixwell.presentation.view import View
 from mixwell.sources.base import Chunk, InMemory
 
@@ -46,6 +48,32 @@ def test_the_curves_are_the_model_s_density(family, noise, ax):
     np.testing.assert_allclose(own, (summed * model.predict_proba(x)[:, 0])[inside], rtol=1e-6)
     heights, edges, _ = ax.patches[0].get_data()
     assert heights @ np.diff(edges) == pytest.approx(1)
+
+
+def test_any_family_of_one_column_has_a_density(ax, rng):
+    X = rng.gamma(np.repeat([3, 40], 200))
+    result = fit(Spec.of("gamma", n_components=2, random_state=0), X)
+    x, summed = plot(result, X, ax=ax).lines[0].get_data()
+    weights, means, shapes = map(np.ravel, result.model.parameters.values())
+    np.testing.assert_allclose(
+        summed, stats.gamma.pdf(x[:, None], shapes, 0, means / shapes) @ weights
+    )
+    heights, edges, _ = ax.patches[0].get_data()
+    assert heights @ np.diff(edges) == pytest.approx(1)
+
+
+@pytest.mark.parametrize("n_columns", [1, 3])
+def test_a_regression_has_its_lines(n_columns, ax, rng):
+    X = rng.normal(2, 1, (200, n_columns))
+    y = rng.normal(X.sum(axis=1) * np.repeat([-1, 2], 100), 0.3)
+    result = fit(Spec.of("regression", n_components=2, random_state=0), X, y=y)
+    plot(result, X, y=y, columns=-1, ax=ax)
+    np.testing.assert_array_equal(ax.collections[0].get_offsets(), np.column_stack([X[:, -1], y]))
+    slopes, intercepts = (result.model.parameters[name] for name in ("coefficients", "intercepts"))
+    for k in range(2):
+        across, up = ax.lines[k].get_data()
+        line = intercepts[k] + slopes[k, :-1] @ X[:, :-1].mean(axis=0) + slopes[k, -1] * across
+        assert np.nanmax(np.abs(up - line)) < 0.01
 
 
 def test_counts_have_a_bar_for_each_value(ax):
@@ -162,7 +190,9 @@ def test_the_sample_of_sorted_chunks_keeps_heavy_rows_and_totals():
     values, weights = np.linspace(0, 1, 500_000), np.ones(500_000)
     weights[123], weights[400_000:] = 1e5, 0
     cuts = [0, 300_000, 300_000, 310_000, 500_000]
-    source = InMemory(*(Chunk(values[a:b], a, {"sample_weight": weights[a:b]}) for a, b in pairwise(cuts)))
+    source = InMemory(
+        *(Chunk(values[a:b], a, {"sample_weight": weights[a:b]}) for a, b in pairwise(cuts))
+    )
     points = Points.of(View(GaussianMixture().fit(two())), source, {}).fewer(5000)
     seen = points.rows.values[:, 0]
     assert (len(points), points.n_rows) == (5000, 400_000)
@@ -211,6 +241,12 @@ def test_awkward_fits_can_be_shown(seed, ax):
     assert "nan" not in model.summary(X, **arguments).split()
     render(model.plot(X, ax=ax, **arguments))
     assert np.isfinite([ax.get_xlim(), ax.get_ylim()]).all()
+
+
+@pytest.mark.parametrize("method", ["plot", "summary"])
+def test_a_misspelt_option_is_refused_without_rows_too(method):
+    with pytest.raises(TypeError, match="colums"):
+        getattr(GaussianMixture.from_parameters([1], [[0]], [[[1]]]), method)(colums=[0])
 
 
 def test_a_file_is_never_its_own_input(tmp_path):

@@ -5,6 +5,8 @@ from html.parser import HTMLParser
 import numpy as np
 import pandas as pd
 import pytest
+from mixwell.model.fitting import fit
+from mixwell.model.spec import Spec
 from PIL import Image
 from reference import dataset
 
@@ -102,3 +104,28 @@ def test_a_stream_makes_a_report():
         model.partial_fit(batch)
     assert f"{model.weights_[0]:.1%}" in model.summary()
     assert f"{model.weights_[0]:.1%}" in Page(report(model, X)).text
+
+
+@pytest.mark.parametrize(
+    ("family", "settings", "columns", "texts", "shown"),
+    [
+        ("gamma", {}, "a", ["Gamma mixture of 2", "Means", "Shapes"], "histogram"),
+        ("gamma", {}, "ab", ["Means", "Shapes"], "column by column"),
+        ("mixed", {"families": {"a": "gamma"}}, "abc", ["Gamma means"], "column by column"),
+        ("mixed", {"families": {"a": "student"}}, "abc", ["(scales)", "deviations)"], "by column"),
+        ("regression", {}, "c", ["Coefficients", "intercepts", "deviations"], "Each row has"),
+        ("regression", {}, "bc", ["Coefficients"], "column by column"),
+        ("gaussian", {"mixing": "stick-breaking"}, "bc", ["stick-breaking"], "Each row has"),
+    ],
+)
+def test_any_family_and_mixing_makes_a_report(family, settings, columns, texts, shown, rng):
+    group = np.repeat([0, 1], 150)
+    a, b = rng.gamma(8, 1 + 4 * group, (2, 300))
+    X = pd.DataFrame({"a": a, "b": b, "c": rng.normal(size=300)})
+    spec = Spec.of(family, n_components=2, random_state=0, **settings)
+    per_row = dict.fromkeys(spec.side_inputs, rng.normal(9 * group + X["c"]))
+    result = fit(spec, X[list(columns)], **per_row)
+    page = Page(report(result, X, truth=group, **per_row))
+    for text in (*texts, shown, f"{result.log_likelihood:.2f}", "Accuracy"):
+        assert text in page.text
+    assert "Given rows" not in page.text

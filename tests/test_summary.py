@@ -16,10 +16,8 @@ from scipy import sparse
 
 import mixwell
 from mixwell import GaussianMixture, MultinomialMixture, StudentMixture, iterations
-from mixwell.model.fitting import fit
-from mixwell.model.spec import Spec
-from mixwell.presentation.summary import summarise
 from mixwell.presentation.formatting import number, printable, shortened
+from mixwell.presentation.summary import summarise
 
 NAMES = ["<script>x</script>", "$x^$", "[red]", "_x", 'a"b', "\x1b[2J\n", "身長", ":smile:"]
 
@@ -296,7 +294,9 @@ def test_structures_of_one_column_are_named_by_their_spreads(faithful):
 def test_a_close_choice_of_size_is_pointed_out(faithful, gap, is_close):
     found = mixwell.select(faithful[1], n_components=[2, 3], covariance_types="VVV", random_state=0)
     ranking = found.table.with_columns(bic=np.array([2000, 2000 + gap]))
-    selection = SimpleNamespace(winner=found.winner, rows=ranking.to_dicts(), criterion="bic", notes=[])
+    selection = SimpleNamespace(
+        winner=found.winner, rows=ranking.to_dicts(), criterion="bic", notes=[]
+    )
     summary = found.best.summary(selection=selection)
     assert ("The choice is close" in summary) == is_close
     assert "letters" in summary

@@ -60,6 +60,7 @@ def summarise(
         Don't shorten long tables.
     """
     view = View(model)
+    per_row = view.result.spec.checked_inputs(per_row)
     fitted, given = view.result, None if X is None else _on_rows(view.result, X, per_row)
     if truth is not None and not isinstance(truth, Comparison):
         truth = compare_on(fitted, X, truth, per_row)
@@ -99,7 +100,7 @@ def _heading(view: View) -> str:
 
 def _on_rows(result: Result, X: Any, per_row: dict[str, Any]) -> Result:
     likelihood, n_rows = result.likelihood(X, **per_row)
-    separation = result.separation_on(X, **per_row)
+    separation = result.separation_on(X, **per_row).scaled_to(n_rows)
     return replace(result, n_rows=n_rows, log_likelihood=likelihood, separation=separation)
 
 

@@ -70,7 +70,7 @@ class Axis:
         getattr(ax, f"set_{which}lim")(low, high)
 
 
-def along_column(view: View, points: Points | None, column: int) -> Axis:
+def along_column(view: View, points: Points | None, column: int, margin: float = 0.0) -> Axis:
     transform = view.encoding.transforms.get(column)
     name = view.plain_names[column] + (f" ({transform.name} scale)" if transform else "")
     values = points.columns(view, [column])[:, 0] if points else np.empty(0)
@@ -81,8 +81,14 @@ def along_column(view: View, points: Points | None, column: int) -> Axis:
     if np.isnan(values).all():
         drawn = view.model.draw(2000, np.random.default_rng(0))[0]
         seen = drawn[:, view.encoding.used.index(column)].astype(np.float64)
-    limits = _limits(seen, *np.nanquantile(seen, [0.005, 0.995]), margin=0)
+    limits = _limits(seen, *np.nanquantile(seen, [0.005, 0.995]), margin)
     return Axis(name, values, np.empty(0), limits, transform, column)
+
+
+def along_response(view: View, points: Points) -> Axis:
+    name = view.model.family.side_inputs[0]
+    values = points.rows.side[name][:, 0]
+    return Axis(name, values, np.empty(0), _limits(values, *np.quantile(values, [0.005, 0.995])))
 
 
 def _framed(axis: Axis, view: View) -> Axis:

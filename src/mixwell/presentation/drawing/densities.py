@@ -81,18 +81,14 @@ def _takes_counts(family: Any) -> bool:
     return bool(family.discrete or (half and not one))
 
 
-def joint_densities(view: View, chunk: Chunk) -> Array:
-    """(rows, components): each one's density times its share."""
-    return view.model.probabilities(chunk) * np.exp(view.model.scores(chunk))[:, None]
-
-
 def _curves(view: View, axis: Axis, discrete: bool) -> tuple[Array, Array]:
     """Places along the axis, and there each component's density times its share."""
     grid = np.linspace(*axis.limits, _GRID)
     if not len(axis.direction):  # any family, if this is its only column
         grid = np.unique(np.round(grid).clip(0)) if discrete else grid
         grid = grid[~view.model.family.invalid_cells(grid[:, None])[:, 0]]
-        return grid, joint_densities(view, Chunk(grid))
+        summed = np.exp(view.model.scores(Chunk(grid)))
+        return grid, view.model.probabilities(Chunk(grid)) * summed[:, None]
     centres, scales = axis.centres(view), axis.scales(view)
     narrow = scales < 5 * (grid[1] - grid[0])
     around = centres[narrow] + np.linspace(-5, 5, 41)[:, None] * scales[narrow]

@@ -36,10 +36,7 @@ def draw_scatter(
     ax: Axes, view: View, points: Points | None, x: Axis, y: Axis, levels: Any, bare: bool = False
 ) -> None:
     """`bare` leaves out what a small panel has no room for."""
-    x.apply(ax, "x")
-    y.apply(ax, "y")
-    if points:
-        _draw_rows(ax, view, points, x, y, 0.45 if bare else 1.0)
+    draw_rows(ax, view, points, x, y, 0.45 if bare else 1.0)
     crowded = view.size > len(style.COLOURS)
     levels = _drawn(view, levels)
     halo = [withStroke(linewidth=2.4 if bare else 3, foreground="white", alpha=0.8)]
@@ -63,7 +60,7 @@ def draw_scatter(
     if not bare:
         style.label(ax, x.label, y.label)
         style.legend(ax, view)
-        style.footnote(ax, _remarks(points, [x, y], levels))
+        style.footnote(ax, scatter_remarks(points, [x, y], levels))
 
 
 def _number_places(view: View, x: Axis, y: Axis, level: float) -> Array:
@@ -81,7 +78,7 @@ def _drawn(view: View, levels: Sequence[float]) -> list[float]:
     return sorted(levels)[: 1 if view.size > len(style.COLOURS) else None]
 
 
-def _remarks(points: Points | None, axes: list[Axis], levels: Sequence[float]) -> list[str]:
+def scatter_remarks(points: Points | None, axes: list[Axis], levels: Sequence[float]) -> list[str]:
     n_outside = np.any([axis.outside for axis in axes], axis=0).sum()
     return [
         points.remark if points else "",
@@ -91,7 +88,13 @@ def _remarks(points: Points | None, axes: list[Axis], levels: Sequence[float]) -
     ]
 
 
-def _draw_rows(ax: Axes, view: View, points: Points, x: Axis, y: Axis, size: float) -> None:
+def draw_rows(
+    ax: Axes, view: View, points: Points | None, x: Axis, y: Axis, size: float = 1.0
+) -> None:
+    x.apply(ax, "x")
+    y.apply(ax, "y")
+    if not points:
+        return
     best, weights = points.posterior(view).argmax(axis=1), points.weights
     colours = to_rgba_array([*map(style.colour, range(view.size)), style.GREY])[best]
     colours[:, 3] = np.clip(25 / len(points) ** 0.5, 0.35, 0.75)
@@ -148,5 +151,5 @@ def draw_pairs(
     style.legend(corner, view, loc="upper right")
     if corner.get_legend():
         corner.get_legend().set_in_layout(False)
-    remarks = _remarks(points, axes, _drawn(view, levels))
+    remarks = scatter_remarks(points, axes, _drawn(view, levels))
     style.footnote(corner, remarks)

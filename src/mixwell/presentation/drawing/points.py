@@ -7,7 +7,7 @@ from typing import Any
 import numpy as np
 
 from mixwell._types import Array
-from mixwell.compute.rows import Rows, is_sparse, join
+from mixwell.compute.rows import NO_WEIGHTS, Rows, is_sparse, join
 from mixwell.data.blocks import NO_ROWS, row_weights
 from mixwell.model.model import Model
 from mixwell.presentation.view import View
@@ -31,13 +31,13 @@ class Points:
     threshold: float = 0.0  # the highest priority that was left out
 
     @staticmethod
-    def of(view: View, X: Any, sample_weight: Any, survey_weight: Any) -> "Points":
+    def of(view: View, X: Any, per_row: dict[str, Any]) -> "Points":
         width = max(view.encoding.n_columns, view.size)
         most = int(np.clip(_MOST_CELLS // width, _LEAST_ROWS, _MOST_ROWS))
-        source = view.estimator._open(X, sample_weight=sample_weight, survey_weight=survey_weight)
         kept = None
-        for part in source.map(partial(_of_chunk, view.model, most)):
-            kept = part if kept is None else kept._joined(part).fewer(most)
+        with view.result.threads(X):
+            for part in view.result.open(X, **per_row).map(partial(_of_chunk, view.model, most)):
+                kept = part if kept is None else kept._joined(part).fewer(most)
         if kept is None or not kept.n_rows:
             raise ValueError(NO_ROWS)
         return kept
@@ -74,7 +74,7 @@ class Points:
         return np.asarray(values.toarray() if is_sparse(values) else values, np.float64)
 
     def posterior(self, view: View) -> Array:
-        return view.model._output(self._family_rows(view), "posterior")
+        return view.model.step.evaluate(self.family_rows(view), "posterior").posterior
 
     def filled(self, view: View) -> "Points":
         """With a best guess in each gap."""
@@ -83,22 +83,19 @@ class Points:
         model, values = view.model, np.array(self.rows.values, np.float64)
         posterior = self.posterior(view)[:, : view.size]
         posterior /= posterior.sum(axis=1, keepdims=True) + 1e-300
-        guesses = model.family.impute(model.step.terms, self._family_rows(view), posterior)
+        guesses = model.family.impute(model.step.terms, self.family_rows(view), posterior)
         if view.encoding.redundancy:
             guesses = view.encoding.redundancy.restore(guesses)
-        return replace(
-            self, rows=replace(self.rows, values=np.where(np.isnan(values), guesses, values))
-        )
+        values = np.where(np.isnan(values), guesses, values)
+        return replace(self, rows=replace(self.rows, values=values))
 
-    def _family_rows(self, view: View) -> Rows:
-        return view.model.reader.family_rows(Rows(self.rows.values, self.rows.gaps))
+    def family_rows(self, view: View) -> Rows:
+        return view.model.reader.family_rows(replace(self.rows, weights=NO_WEIGHTS))
 
 
 def _of_chunk(model: Model, most: int, chunk: Chunk) -> Points:
-    values, ranges = model.reader.encoded(chunk)
-    rows = Rows(values, bool(ranges[2].any()), row_weights(chunk, values.shape[0]))
-    luck = 1 - np.random.default_rng(chunk.first_row).random(len(rows))
-    points = Points(rows, rows.row_weights / luck, int(np.count_nonzero(rows.row_weights))).fewer(
-        most
-    )
+    rows = model.reader.rows(chunk)[0]
+    rows = replace(rows, weights=row_weights(chunk, len(rows)))
+    weights, luck = rows.row_weights, 1 - np.random.default_rng(chunk.first_row).random(len(rows))
+    points = Points(rows, weights / luck, int(np.count_nonzero(weights))).fewer(most)
     return replace(points, rows=points.rows.on_host())

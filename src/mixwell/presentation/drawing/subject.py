@@ -7,11 +7,12 @@ import numpy as np
 from matplotlib.axes import Axes
 
 from mixwell.presentation.drawing import curves
-from mixwell.presentation.drawing.axes import Axis, along_column, discriminant_axes
+from mixwell.presentation.drawing.axes import Axis, along_column, along_response, discriminant_axes
 from mixwell.presentation.drawing.densities import draw_density
 from mixwell.presentation.drawing.ellipses import draw_pairs, draw_scatter
 from mixwell.presentation.drawing.points import Points
 from mixwell.presentation.drawing.profiles import draw_profiles
+from mixwell.presentation.drawing.responses import draw_response
 from mixwell.presentation.drawing.style import Canvas
 from mixwell.presentation.view import View
 
@@ -31,8 +32,8 @@ class Subject:
         given = [columns] if isinstance(columns, str | int | np.integer) else columns
         if given is not None and not len(given):
             raise ValueError("columns must name at least one column.")
-        self.view, self.X, self.levels, self.per_row = View(model), X, levels, per_row
-        encoding = self.view.encoding
+        self.view, self.X, self.levels = View(model), X, levels
+        encoding, self.per_row = self.view.encoding, self.view.result.spec.checked_inputs(per_row)
         self.named = [] if given is None else list(dict.fromkeys(map(encoding.place, given)))
         self.columns = self.named or sorted(set(range(encoding.n_columns)) - self.view.constant)
         continuous = set(self.view.continuous)
@@ -44,6 +45,9 @@ class Subject:
 
     def suitable_kind(self, one_panel: bool = False) -> str:
         n = len(self.columns)
+        if self.view.model.family.side_inputs:
+            is_plain = n == 1 and self.X is not None and not self.view.encoding.groups
+            return "scatter" if is_plain else "profiles"
         if len(self.continuous) < n:
             is_number = self.view.encoding.n_columns == 1 and not self.view.encoding.levels
             return "density" if is_number else "profiles"
@@ -54,6 +58,12 @@ class Subject:
     def axes(self, kind: str) -> tuple[Points | None, list[Axis]]:
         """The points and the axes of a density, a scatter, pairs or a projection."""
         view, columns, least = self.view, self.continuous, 1 if kind == "density" else 2
+        if view.model.family.side_inputs and kind == self.suitable_kind() and self.points:
+            some = self.points.fewer(_MOST_MARKS[kind])
+            return some, [
+                along_column(view, some, self.columns[0], 0.04),
+                along_response(view, some),
+            ]
         if kind == "density" == self.suitable_kind():
             columns = self.columns
         if len(columns) < least:
@@ -103,5 +113,7 @@ class Subject:
         """One panel, of this model or of an earlier iteration."""
         if len(axes) == 1:
             draw_density(ax, view, points, axes[0])
+        elif points and not self.continuous:
+            draw_response(ax, view, points, axes[0], axes[1])
         else:
             draw_scatter(ax, view, points, axes[0], axes[1], self.levels)

@@ -8,6 +8,7 @@ import numpy as np
 
 from mixwell._types import Array
 from mixwell.model.cuts import cuts_of
+from mixwell.model.distribution import cdf
 from mixwell.presentation.document import Section
 from mixwell.presentation.formatting import count, number, omitted
 from mixwell.presentation.view import Field, Shapes, View, highest
@@ -110,7 +111,7 @@ def cut_section(view: View, bootstrap: Any) -> Section:
         bounds = bootstrap.intervals(0.95)["cut_points"]
         for row, *own in zip(rows, bootstrap.standard_errors["cut_points"], *bounds, strict=True):
             row += _uncertain(0.0, *own)[1:]
-    caption, below = "Where the predicted component changes.", view.estimator.cdf(cuts)
+    caption, below = "Where the predicted component changes.", cdf(view.model, cuts)
     remote = np.minimum(below, 1 - below) < _REMOTE * view.weights.min()
     if remote.any():
         header.append("")
