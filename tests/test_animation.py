@@ -1,11 +1,11 @@
 import numpy as np
 import pytest
-from mixwell.model.spec import Spec
 from PIL import Image, ImageSequence
 from reference import blobs, textbook, two
 
 import mixwell
 from mixwell import GaussianMixture, iterations
+from mixwell.model.spec import Spec
 from mixwell.presentation.animation import _chosen, animate
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")

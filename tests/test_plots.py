@@ -10,13 +10,13 @@ import pytest
 from awkward import CLEAR_ERRORS, awkward_case
 from matplotlib.figure import Figure
 from matplotlib.path import Path
-from mixwell.model.fitting import fit
-from mixwell.model.spec import Spec
 from reference import ROOT, blobs, dataset, two
 from scipy import stats
 
 import mixwell
 from mixwell import GaussianMixture, StudentMixture
+from mixwell.model.fitting import fit
+from mixwell.model.spec import Spec
 from mixwell.presentation.drawing.points import Points
 from mixwell.presentation.plots import plot, save_plot
 from mixwell.presentation.view import View
@@ -60,6 +60,7 @@ def test_any_family_of_one_column_has_a_density(ax, rng):
     )
     heights, edges, _ = ax.patches[0].get_data()
     assert heights @ np.diff(edges) == pytest.approx(1)
+    assert edges[0] > 0
 
 
 @pytest.mark.parametrize("n_columns", [1, 3])

@@ -5,12 +5,12 @@ from html.parser import HTMLParser
 import numpy as np
 import pandas as pd
 import pytest
-from mixwell.model.fitting import fit
-from mixwell.model.spec import Spec
 from PIL import Image
 from reference import dataset
 
 import mixwell
+from mixwell.model.fitting import fit
+from mixwell.model.spec import Spec
 from mixwell.presentation.report import report
 
 
@@ -112,7 +112,14 @@ def test_a_stream_makes_a_report():
         ("gamma", {}, "a", ["Gamma mixture of 2", "Means", "Shapes"], "histogram"),
         ("gamma", {}, "ab", ["Means", "Shapes"], "column by column"),
         ("mixed", {"families": {"a": "gamma"}}, "abc", ["Gamma means"], "column by column"),
-        ("mixed", {"families": {"a": "student"}}, "abc", ["(scales)", "deviations)"], "by column"),
+        (
+            "mixed",
+            {"families": {"a": "student", "b": "gaussian"}},
+            "ab",
+            ["(scales)", "(standard"],
+            "by column",
+        ),
+        ("mixed", {"families": {"c": "regression"}}, "abc", ["Coefficients"], "by column"),
         ("regression", {}, "c", ["Coefficients", "intercepts", "deviations"], "Each row has"),
         ("regression", {}, "bc", ["Coefficients"], "column by column"),
         ("gaussian", {"mixing": "stick-breaking"}, "bc", ["stick-breaking"], "Each row has"),

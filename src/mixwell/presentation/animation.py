@@ -93,7 +93,7 @@ def _frames(subject: Subject, steps: list[Result]) -> Iterator[Any]:
     canvas.draw()
     figure.set_layout_engine("none")
     for view in views:
-        step = view.result
+        step: Any = view.result
         for ax in grid:
             ax.clear()
         paint(grid, view)
@@ -101,7 +101,7 @@ def _frames(subject: Subject, steps: list[Result]) -> Iterator[Any]:
             ax.set(xlim=across, ylim=up)
         now.set_data([step.n_iter], [step.log_likelihood])
         moment = f"Iteration {step.n_iter}" if step.n_iter else "Start"
-        heading.set_text(f"{moment}: log-likelihood {total(step.log_likelihood or 0)}")
+        heading.set_text(f"{moment}: log-likelihood {total(step.log_likelihood)}")
         canvas.draw()
         image = Image.fromarray(np.asarray(canvas.buffer_rgba())).convert("RGB")
         yield image.quantize(method=Image.Quantize.MAXCOVERAGE, dither=Image.Dither.NONE)

@@ -77,6 +77,7 @@ class View:
         self.weights: Array = given["weights"]
         self.ellipticals: list[Shapes] = []
         self.fields: list[Field] = []
+        family: Any
         for family, columns, keys in model.factors:
             rest = list(keys.values())
             if family.elliptical:

@@ -81,8 +81,8 @@ def along_column(view: View, points: Points | None, column: int, margin: float =
     if np.isnan(values).all():
         drawn = view.model.draw(2000, np.random.default_rng(0))[0]
         seen = drawn[:, view.encoding.used.index(column)].astype(np.float64)
-    limits = _limits(seen, *np.nanquantile(seen, [0.005, 0.995]), margin)
-    return Axis(name, values, np.empty(0), limits, transform, column)
+    low, high = np.nanquantile(seen, [0.005, 0.995])
+    return Axis(name, values, np.empty(0), _limits(seen, low, high, margin), transform, column)
 
 
 def along_response(view: View, points: Points) -> Axis:

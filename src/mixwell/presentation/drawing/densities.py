@@ -116,7 +116,7 @@ def _histogram(ax: Axes, axis: Axis, weights: Array, discrete: bool) -> Array:
     step = 1.0 if discrete else np.diff(distinct).min(initial=np.inf)
     is_grid = discrete or width / 20 < step < 10 * width
     width = step * max(round(width / step), 1) if is_grid else width
-    first = distinct[0] - (step if is_grid else width) / 2
+    first = distinct[0] - step / 2 if is_grid else max(distinct[0] - width / 2, axis.limits[0])
     edges = first + width * np.arange((distinct[-1] - first) // width + 2)
     heights = np.histogram(axis.values[seen], edges, weights=weights[seen])[0]
     heights = heights / weights[seen].sum() / width

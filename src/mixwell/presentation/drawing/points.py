@@ -86,7 +86,7 @@ class Points:
         guesses = model.family.impute(model.step.terms, self.family_rows(view), posterior)
         if view.encoding.redundancy:
             guesses = view.encoding.redundancy.restore(guesses)
-        values = np.where(np.isnan(values), guesses, values)
+        values = np.where(np.isnan(values), guesses[:, : values.shape[1]], values)
         return replace(self, rows=replace(self.rows, values=values))
 
     def family_rows(self, view: View) -> Rows:

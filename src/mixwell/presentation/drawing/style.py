@@ -91,7 +91,8 @@ def legend(ax: Axes, view: View, markers: bool = False, **options: Any) -> None:
         for k in range(view.size)
     ] + [Line2D([], [], color=GREY, marker="x", linestyle="")] * view.noise
     names = [f"{n} ({percent(s)})" for n, s in zip(view.component_names, view.shares, strict=True)]
-    options = {"ncols": 1 + (view.size > 6), "loc": "best"} | options
+    options.setdefault("ncols", 1 + (view.size > 6))
+    options.setdefault("loc", "best")
     ax.legend(handles, names, title="component", **LEGEND, **options)
 
 
