@@ -11,23 +11,19 @@ from matplotlib.patheffects import withStroke
 from matplotlib.ticker import MaxNLocator
 
 from mixwell._types import Array
-from mixwell.presentation import style
-from mixwell.presentation.axes import Axis
-from mixwell.presentation.densities import draw_density
-from mixwell.presentation.points import Points
-from mixwell.presentation.text import counted, shortened
+from mixwell.presentation.drawing import style
+from mixwell.presentation.drawing.axes import Axis
+from mixwell.presentation.drawing.densities import draw_density
+from mixwell.presentation.drawing.points import Points
+from mixwell.presentation.formatting import counted, shortened
 from mixwell.presentation.view import View
 
-LEVELS = (0.5, 0.9)
 _ANGLES = np.linspace(0, 2 * np.pi, 120)
 
 
 def outlines(view: View, x: Axis, y: Axis, level: float) -> Array:
     """(components, 2, corners) of the ellipses that hold this share of each component."""
-    assert view.shapes
-    dofs, squared = view.shapes.dofs, -2 * np.log1p(-level)
-    finite = np.where(np.isfinite(dofs), dofs, 1e15)
-    radii = np.sqrt(finite * np.expm1(np.minimum(squared / finite, 20)))
+    radii = view.shapes.family.radius(level, view.shapes.dofs)
     matrices = view.shapes.projected(np.column_stack([x.direction, y.direction]))
     scales = np.sqrt(np.diagonal(matrices, axis1=1, axis2=2))
     phase = np.arccos(np.clip(matrices[:, 0, 1] / scales[:, 0] / scales[:, 1], -1, 1))
@@ -37,20 +33,10 @@ def outlines(view: View, x: Axis, y: Axis, level: float) -> Array:
 
 
 def draw_scatter(
-    ax: Axes,
-    view: View,
-    points: Points | None,
-    x: Axis,
-    y: Axis,
-    levels: Sequence[float] = LEVELS,
-    bare: bool = False,
-    legend_at: str = "best",
+    ax: Axes, view: View, points: Points | None, x: Axis, y: Axis, levels: Any, bare: bool = False
 ) -> None:
     """`bare` leaves out what a small panel has no room for."""
-    x.apply(ax, "x")
-    y.apply(ax, "y")
-    if points:
-        _draw_rows(ax, view, points, x, y, 0.45 if bare else 1.0)
+    draw_rows(ax, view, points, x, y, 0.45 if bare else 1.0)
     crowded = view.size > len(style.COLOURS)
     levels = _drawn(view, levels)
     halo = [withStroke(linewidth=2.4 if bare else 3, foreground="white", alpha=0.8)]
@@ -73,8 +59,8 @@ def draw_scatter(
         ax.annotate(str(k), centre, color=style.INK, weight="bold", path_effects=halo, **options)
     if not bare:
         style.label(ax, x.label, y.label)
-        style.legend(ax, view, loc=legend_at)
-        style.footnote(ax, _remarks(points, [x, y], levels))
+        style.legend(ax, view)
+        style.footnote(ax, scatter_remarks(points, [x, y], levels))
 
 
 def _number_places(view: View, x: Axis, y: Axis, level: float) -> Array:
@@ -92,7 +78,7 @@ def _drawn(view: View, levels: Sequence[float]) -> list[float]:
     return sorted(levels)[: 1 if view.size > len(style.COLOURS) else None]
 
 
-def _remarks(points: Points | None, axes: list[Axis], levels: Sequence[float]) -> list[str]:
+def scatter_remarks(points: Points | None, axes: list[Axis], levels: Sequence[float]) -> list[str]:
     n_outside = np.any([axis.outside for axis in axes], axis=0).sum()
     return [
         points.remark if points else "",
@@ -102,7 +88,13 @@ def _remarks(points: Points | None, axes: list[Axis], levels: Sequence[float]) -
     ]
 
 
-def _draw_rows(ax: Axes, view: View, points: Points, x: Axis, y: Axis, size: float) -> None:
+def draw_rows(
+    ax: Axes, view: View, points: Points | None, x: Axis, y: Axis, size: float = 1.0
+) -> None:
+    x.apply(ax, "x")
+    y.apply(ax, "y")
+    if not points:
+        return
     best, weights = points.posterior(view).argmax(axis=1), points.weights
     colours = to_rgba_array([*map(style.colour, range(view.size)), style.GREY])[best]
     colours[:, 3] = np.clip(25 / len(points) ** 0.5, 0.35, 0.75)
@@ -159,5 +151,5 @@ def draw_pairs(
     style.legend(corner, view, loc="upper right")
     if corner.get_legend():
         corner.get_legend().set_in_layout(False)
-    remarks = _remarks(points, axes, _drawn(view, levels))
+    remarks = scatter_remarks(points, axes, _drawn(view, levels))
     style.footnote(corner, remarks)
