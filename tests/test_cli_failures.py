@@ -10,13 +10,16 @@ from pathlib import Path
 import pytest
 from cli_support import ROOT
 from cli_support import mixwell as mixwell
+from mixwell.families.registry import FAMILIES
 
 from mixwell import __version__
 
+ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT / "src"), "TERM": "xterm"}
 FILES = {
     "stray.csv": "a,b\n1,2\n\n3,oops\n5,7\n8,1\n",
     "signs.csv": "# counts\na,b,w\n1,2,1\n3,4,2\n\n5,-6,-3\n7,9,4\n",
     "escape.csv": "a\x1b[31m,b\n1,2\n3,4\n5,7\n",
+    "holes.csv": "a,b,c\n1,2,u\n3,,v\n5,7,u\n8,1,v\n",
     "means.json": '{"means": [[1, 2, 3], [4, 5, 6]]}',
     "cut.json": '{"weights": [0.5,',
 }
@@ -36,6 +39,12 @@ FILES = {
         ("fit faithful.csv -k 2 --fix means", 1, "--start must give"),
         ("fit faithful.csv -k 2 --fix mean", 1, "--fix can hold weights, means"),
         ("fit faithful.csv --start means.json", 1, "--start: means should have the shape (2, 2)"),
+        ("fit faithful.csv --family gaussian,student --fix rates", 1, "--fix can hold"),
+        ("fit faithful.csv -k 2 --family regression", 1, "--input y"),
+        ("fit holes.csv -k 1 --family regression --input y=b", 1, "line 3, column 'b'"),
+        ("fit holes.csv -k 1 --family regression --input y=c", 1, "column 'c'"),
+        ("fit signs.csv -k 1 --column-family b=gamma", 1, "line 6, column 'b'"),
+        ("fit faithful.csv -k 2 --column-family waiting=round", 1, "got 'round'"),
         ("fit heights.csv --log label", 1, "--log names 'label', which is left out (two-valued)"),
         ("fit iris.csv -k 2 --labels label", 1, "3 classes, but -k is 2"),
         ("fit faithful.csv -o absent/m.json", 1, "does not exist"),
@@ -51,9 +60,18 @@ FILES = {
         ("show absent.json", 1, "absent.json: No such file"),
         ("fit faithful.csv -k 0", 2, "a range such as 1-9"),
         ("fit faithful.csv -k 5-2", 2, "a range such as 1-9"),
-        ("fit faithful.csv --family gamma", 2, "--family must be one of gaussian, student"),
+        ("fit faithful.csv --family round", 2, "--family must be one of gaussian, student"),
         ("fit faithful.csv --covariance round", 2, "--covariance must be"),
         ("fit faithful.csv --family poisson --noise", 2, "--noise does not apply"),
+        ("fit faithful.csv --family gaussian,poisson --dof 4", 2, "--dof does not apply"),
+        ("fit faithful.csv --input y=waiting", 2, "--input y does not apply to --family gaussian"),
+        ("fit faithful.csv --family regression,student --input y=waiting", 2, "--family student"),
+        ("fit faithful.csv --family regression --input waiting", 2, "NAME=COLUMN"),
+        ("fit faithful.csv --column-family gamma", 2, "COLUMN=FAMILY"),
+        ("fit faithful.csv --counts waiting --column-family waiting=gamma", 2, "once for each"),
+        ("fit faithful.csv --mixing round", 2, "--mixing must be"),
+        ("fit faithful.csv --mixing stick-breaking:much", 2, "'much' is not"),
+        ("predict saved-gaussian.json faithful.csv --input y=waiting", 2, "does not apply"),
         ("fit faithful.csv --start saved-gaussian.json -k 3", 2, "--start has 2 components"),
         ("fit faithful.csv --frequency a --weights b", 2, "can't be combined"),
         ("fit faithful.csv --json --assign -", 2, "Only one output"),
@@ -77,7 +95,7 @@ def test_an_error_is_short_and_changes_no_file(mixwell, line, code, message):
 def start(line, *flags, **streams):
     return subprocess.Popen(
         [sys.executable, *flags, "-m", "mixwell", *line.split()],
-        env=os.environ | {"PYTHONPATH": str(ROOT / "src"), "TERM": "xterm"},
+        env=ENVIRONMENT,
         **{"stdout": subprocess.PIPE, "stderr": subprocess.PIPE} | streams,
     )
 
@@ -93,6 +111,7 @@ def imported(line, **streams):
 def test_help_imports_nothing_heavy(mixwell):
     out, packages = imported("fit --help")
     assert "Examples:" in out
+    assert all(name in out for name in FAMILIES)
     assert "click" in packages
     assert not packages & {"numpy", "polars", "numba", "sklearn", "rich"}
     assert mixwell("--version").out == f"mixwell {__version__}\n"
@@ -103,6 +122,26 @@ def test_a_plain_fit_from_standard_input_imports_only_what_it_needs(mixwell):
         out, packages = imported("fit - -k 2", stdin=file)
     assert "-1130.26" in out
     assert not packages & {"matplotlib", "dask"}
+
+
+def test_no_command_imports_scikit_learn(mixwell):
+    lines = [
+        "fit faithful.csv -k 2 -o model.json",
+        "fit faithful.csv",
+        "predict model.json faithful.csv",
+        "show model.json",
+        "sample model.json -n 5",
+    ]
+    script = (
+        "import sys; from mixwell.cli import run\n"
+        "for line in sys.argv[1:]:\n"
+        "    assert run(line.split()) == 0, line\n"
+        "    assert not {'sklearn', 'mixwell.estimators'} & sys.modules.keys(), line"
+    )
+    done = subprocess.run(
+        [sys.executable, "-c", script, *lines], env=ENVIRONMENT, capture_output=True, text=True
+    )
+    assert done.returncode == 0, done.stderr
 
 
 def test_a_redirected_input_is_not_overwritten(mixwell):
@@ -138,3 +177,5 @@ def test_progress_shows_only_on_a_terminal(mixwell, monkeypatch):
     watched = mixwell(line)
     assert (quiet.err, watched.out) == ("", quiet.out)
     assert "Comparing models" in watched.err
+    nested = mixwell("fit heights.csv -k 1-2 --by label --json").err
+    assert ("Fitting" in nested, "Comparing models" in nested) == (True, False)

@@ -20,7 +20,7 @@ def run(arguments: Sequence[str]) -> int:
     """Carry out a command line, report any failure, and return the exit code."""
     try:
         with warnings.catch_warnings():
-            warnings.showwarning = lambda warning, *_, **__: tell("Warning", str(warning))
+            warnings.showwarning = lambda warning, *_, **__: tell("Warning", describe(warning))
             with mixwell.make_context("mixwell", list(arguments)) as context:
                 code = mixwell.invoke(context)
         sys.stdout.flush()

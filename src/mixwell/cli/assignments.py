@@ -11,34 +11,32 @@ from mixwell._types import Array
 from mixwell.cli.inputs import Inputs, located
 from mixwell.cli.terminal import working
 from mixwell.data.tables import CellError
-from mixwell.estimators.base import BaseMixture
 from mixwell.files import Table, write_csv
+from mixwell.files.cells import column_of
 from mixwell.files.dialect import unique_names
+from mixwell.model.result import Result
 
 _ROWS_AT_ONCE = 2**22  # divided by the number of components
 
 
 @dataclass(frozen=True)
 class Assigner:
-    """Applies one model, or the one of each row's value in the column `by`, to the `columns`.
+    """Applies the model "", or the one of each row's value in the column `by`, to the `columns`.
 
-    The rows to which `labelled` gives a label keep that component.
+    `side` has the column of each side input. A row with a label in `labelled` keeps that component.
     """
 
     columns: Sequence[str]
     as_text: Sequence[str]
-    models: BaseMixture | Mapping[str, BaseMixture]
+    side: Mapping[str, str]
+    models: Mapping[str, Result]
     by: str | None = None
     labelled: Inputs | None = None
 
     @property
-    def estimators(self) -> list[BaseMixture]:
-        return list(self.models.values()) if isinstance(self.models, Mapping) else [self.models]
-
-    @property
     def needed(self) -> list[str]:
-        roles = self.labelled.roles.values() if self.labelled else ()
-        return list(dict.fromkeys([*self.columns, *roles, *filter(None, [self.by])]))
+        others = self.labelled.by_row if self.labelled else self.side
+        return list(dict.fromkeys([*self.columns, *others.values(), *filter(None, [self.by])]))
 
 
 def rows_by_group(groups: pl.Series) -> dict[str, Array]:
@@ -50,45 +48,39 @@ def rows_by_group(groups: pl.Series) -> dict[str, Array]:
     return dict(zip(found["group"], rows, strict=True))
 
 
-def _for_model(estimator: BaseMixture, frame: pl.DataFrame) -> pl.DataFrame:
+def _for_model(result: Result, frame: pl.DataFrame) -> pl.DataFrame:
     """The frame under the model's names, with truth values spelt as its levels are."""
-    encoding, columns = estimator._model.encoding, frame.get_columns()
+    encoding, columns = result.model.encoding, frame.get_columns()
     for j, levels in encoding.levels.items():
         if columns[j].dtype == pl.String and all(isinstance(level, bool) for level in levels):
             columns[j] = columns[j].alias("cells").str.to_titlecase()
     return pl.DataFrame(dict(zip(encoding.names or frame.columns, columns, strict=True)))
 
 
-def _scored(estimator: BaseMixture, rows: Any) -> tuple[Array, Array, Array]:
-    """Components, probabilities and log-densities."""
-    if isinstance(rows, pl.DataFrame):
-        rows = _for_model(estimator, rows)
-    probabilities = estimator.predict_proba(rows)
-    components = probabilities.argmax(axis=1)
-    components[components == len(estimator.weights_)] = -1
-    return components, probabilities, estimator.score_samples(rows)
-
-
 def _results(assigner: Assigner, frame: pl.DataFrame, size: int, noise: bool) -> list[pl.Series]:
     features: Any = frame[list(assigner.columns)]
-    if set(features.dtypes) == {pl.Float64}:  # An array is much quicker to cut into groups.
+    if is_array := set(features.dtypes) == {pl.Float64}:  # which is much quicker to cut into groups
         features = features.to_numpy()
-    if not isinstance(assigner.models, Mapping):
-        components, probabilities, scores = _scored(assigner.models, features)
-    else:
-        assert assigner.by is not None
-        components, scores = np.full((2, len(frame)), np.nan)
-        probabilities = np.full((len(frame), size + noise), np.nan)
-        for group, rows in rows_by_group(frame[assigner.by]).items():
-            if (estimator := assigner.models.get(group)) is None:
-                continue
-            try:
-                components[rows], own, scores[rows] = _scored(estimator, features[rows])
-            except CellError as error:
-                raise CellError(int(rows[error.row]), error.column, error.problem) from None
-            places = [*range(len(estimator.weights_)), *[size] * estimator.noise]
-            probabilities[rows[:, None], places] = own
-    if assigner.labelled and "labels" in assigner.labelled.roles:
+    side = {key: column_of(frame, name).to_numpy() for key, name in assigner.side.items()}
+    groups: Any = rows_by_group(frame[assigner.by]) if assigner.by else {"": slice(None)}
+    components, scores = np.full((2, len(frame)), np.nan)
+    probabilities = np.full((len(frame), size + noise), np.nan)
+    for group, rows in groups.items():
+        if (result := assigner.models.get(group)) is None:
+            continue
+        X = features[rows] if is_array else _for_model(result, features[rows])
+        model, per_row = result.model, {key: values[rows] for key, values in side.items()}
+        try:
+            own = result.by_row(model.probabilities, X, **per_row)
+            scores[rows] = result.by_row(model.scores, X, **per_row)
+        except CellError as error:
+            row = int(np.arange(len(frame))[rows][error.row])
+            raise CellError(row, error.column, error.problem) from None
+        components[rows] = np.where((best := own.argmax(axis=1)) == model.size, -1, best)
+        probabilities[rows, : model.size] = own[:, : model.size]
+        if model.noise:
+            probabilities[rows, -1] = own[:, -1]
+    if assigner.labelled and "labels" in assigner.labelled.by_row:
         labels = assigner.labelled.per_row(frame)["labels"]
         components = np.where((labels >= 0) & ~np.isnan(scores), labels, components)
     numbers = [pl.Series(values, nan_to_null=True) for values in (*probabilities.T, scores)]
@@ -97,8 +89,8 @@ def _results(assigner: Assigner, frame: pl.DataFrame, size: int, noise: bool) ->
 
 def assignments(table: Table, assigner: Assigner) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
     """Pairs of the rows as the models saw them, and as they are to be written."""
-    size = max(len(estimator.weights_) for estimator in assigner.estimators)
-    noise = any(estimator.noise for estimator in assigner.estimators)
+    size = max(result.model.size for result in assigner.models.values())
+    noise = any(result.model.noise for result in assigner.models.values())
     slots = [*range(size), *["noise"] * noise]
     added = ["component", *(f"probability_{slot}" for slot in slots), "log_density"]
     names = unique_names([*table.columns, *added])[len(table.columns) :]
@@ -108,11 +100,14 @@ def assignments(table: Table, assigner: Assigner) -> Iterator[tuple[pl.DataFrame
             try:
                 results = _results(assigner, frame, size, noise)
             except CellError as error:
-                raise located(table, error, first_row + error.row) from None
+                raise located(table, error, first_row + error.row, assigner.side) from None
             yield frame, cells.hstack([s.alias(n) for s, n in zip(results, names, strict=True)])
             first_row += len(frame)
 
 
-def write_assignments(table: Table, assigner: Assigner, path: str) -> None:
+def write_assignments(inputs: Inputs, models: Mapping[str, Result], path: str) -> None:
+    """For the table to which the models were fitted."""
+    by = inputs.roles.get("--by")
+    assigner = Assigner(inputs.columns, inputs.as_text, inputs.side, models, by, inputs)
     with working("Assigning", path):
-        write_csv((written for _, written in assignments(table, assigner)), path)
+        write_csv((written for _, written in assignments(inputs.table, assigner)), path)

@@ -7,13 +7,24 @@ import click
 from click import option
 
 from mixwell import __version__
-from mixwell.cli.options import Request, parse_sizes, parse_words, reading_options
+from mixwell.cli.options import (
+    Request,
+    parse_inputs,
+    parse_mixing,
+    parse_sizes,
+    parse_words,
+    reading_options,
+)
+from mixwell.families.registry import FAMILIES
 from mixwell.files.atomic import check_outputs, is_standard_output
 
 _POSITIVE = click.FloatRange(0, min_open=True)
 _columns = partial(option, multiple=True, metavar="A,B")
 _column = partial(option, metavar="COLUMN")
 _words = partial(option, multiple=True, callback=parse_words)
+_inputs = partial(
+    option, "--input", "inputs", multiple=True, metavar="NAME=COLUMN", callback=parse_inputs
+)
 _count = partial(option, type=click.IntRange(1), metavar="N")
 _flag = partial(option, is_flag=True)
 _seed = partial(option, "--seed", type=click.IntRange(0), metavar="N")
@@ -54,8 +65,7 @@ def mixwell() -> None:
 @_words(
     "--family",
     metavar="NAME",
-    help="gaussian, student, multinomial, poisson, categorical or mixed; or several to choose "
-    "from.  [default: gaussian]",
+    help=f"{', '.join(FAMILIES)}; or several to choose from.  [default: {next(iter(FAMILIES))}]",
 )
 @_words(
     "--covariance",
@@ -73,8 +83,9 @@ def mixwell() -> None:
 @_seed(default=0, help="Of the search and of resampling.  [default: 0]")
 @_columns("--columns", help="Fit these columns.  [default: all that suit the family]")
 @_columns("--exclude", help="Leave these columns out.")
-@_columns("--categorical", help="These columns are categories. Makes mixed the default family.")
-@_columns("--counts", help="These columns are counts. Makes mixed the default family.")
+@_columns("--categorical", help="These columns are categories. Makes the table mixed.")
+@_columns("--counts", help="These columns are counts. Makes the table mixed.")
+@_columns("--column-family", metavar="A=NAME", help="A column's own family. Makes the table mixed.")
 @_columns("--log", help="Fit the logarithm of these skewed columns.")
 @_columns("--asinh", help="Fit asinh(x / cofactor) of these. A:5 gives A its own cofactor.")
 @option("--cofactor", type=_POSITIVE, metavar="X", help="For --asinh.  [default: 1]")
@@ -82,10 +93,17 @@ def mixwell() -> None:
 @_column("--labels", help="Known classes that steer the fit; empty or -1 where unknown.")
 @_column("--frequency", help="How often each row occurs.")
 @_column("--weights", help="Survey weights, whose scale changes nothing.")
+@_inputs(help="A column that the family needs beside the fitted ones, such as a response y.")
 @_column("--by", help="Fit one model for each value of this column.")
 @option("--start", metavar="MODEL", help="Start from the parameters in a model file.")
 @_words("--fix", metavar="NAMES", help="Hold parameters at their start, such as weights,means.")
 @_flag("--noise", help="Add a uniform component that takes outliers.")
+@option(
+    "--mixing",
+    metavar="NAME[:VALUE]",
+    callback=parse_mixing,
+    help="How the weights are estimated, such as stick-breaking:0.5.  [default: free]",
+)
 @option("--dof", type=_POSITIVE, metavar="X", help="Hold Student-t's degrees of freedom at X.")
 @_flag("--shared-dof", help="Estimate one such value for all components.")
 @_count("--starts", help="Starts to try.  [default: by the size of the problem]")
@@ -136,6 +154,7 @@ def fit(**options: Any) -> int:
 @click.argument("file")
 @_csv
 @_columns("--columns", help="The columns that stand for the model's, in its order.")
+@_inputs(help="The column for one of the model's side inputs.  [default: as in the fit]")
 @_group
 @_threads
 @reading_options

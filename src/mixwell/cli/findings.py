@@ -1,22 +1,21 @@
 """One fitted model, with all else that was asked about it."""
 
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 import polars as pl
-from sklearn.base import clone
 
 from mixwell.cli.inputs import Inputs
-from mixwell.cli.messages import describe, reworded
-from mixwell.cli.options import Request
+from mixwell.cli.messages import reworded, surviving
 from mixwell.cli.planning import Plan
 from mixwell.cli.terminal import working
-from mixwell.estimators.base import BaseMixture
 from mixwell.files.cells import column_of
-from mixwell.presentation.steps import iterations
+from mixwell.model.fitting import fit
+from mixwell.model.result import Result
+from mixwell.model.steps import iterations
+from mixwell.presentation.document import Summary
 from mixwell.presentation.summary import summarise
 from mixwell.presentation.truth import Comparison, compare
 from mixwell.storage import to_document
@@ -29,38 +28,56 @@ _SAME_OPTIMUM = 0.01  # in log-likelihood
 class Findings:
     """`failures` are the messages of the extras that failed. The fit is kept all the same."""
 
-    estimator: BaseMixture
+    plan: Plan
+    X: Any
+    result: Result
+    steps: list[Result] = field(default_factory=list)
     selection: Any = None
-    steps: list[BaseMixture] = field(default_factory=list)
     truth: Comparison | None = None
     bootstrap: Any = None
     test: Any = None
     failures: list[str] = field(default_factory=list)
 
-    @contextmanager
-    def surviving(self, option: str) -> Iterator[None]:
-        """Note a failure of the option's work, and go on."""
-        try:
-            yield
-        except BrokenPipeError:
-            raise
-        except (ValueError, OSError) as error:
-            self.failures.append(f"{option}: {describe(error)}")
+    @property
+    def models(self) -> dict[str, Result]:
+        return {"": self.result}
 
-    def summary_options(self, request: Request) -> dict[str, Any]:
-        return {
-            "truth": self.truth,
-            "selection": self.selection,
-            "bootstrap": self.bootstrap,
-            "test": self.test,
-            "trace": request.trace and (self.steps or True),
-            "full": request.full,
-        }
+    def examine(self, frames: Callable[[], Iterable[pl.DataFrame]]) -> None:
+        """Add what was asked about the fit. `frames()` gives its rows with all their roles."""
+        request, notes = self.plan.request, list(map(reworded, self.result.notes))
+        result = self.result = replace(self.result, notes=notes)
+        if self.plan.start:
+            self.plan.start.check_levels(result)
+        if request.truth is not None:
+            with surviving("--truth", self.failures), working("Comparing with the truth"):
+                self.truth = _compare(result, self.plan.inputs, frames())
+        if request.bootstrap:
+            from mixwell.inference import bootstrap
 
-    def summary(self, request: Request, **options: Any) -> Any:
-        return summarise(self.estimator, **self.summary_options(request), **options)
+            with surviving("--bootstrap", self.failures):
+                self.bootstrap = bootstrap(result, self.X, request.bootstrap, request.seed)
+        if request.test:
+            from mixwell.inference import ratio_test
 
-    def document(self, request: Request) -> dict[str, Any]:
+            with surviving("--test", self.failures):
+                self.test = ratio_test(result, self.X, request.test, request.seed)
+
+    @property
+    def evidence(self) -> dict[str, Any]:
+        """As the summary and the report take it."""
+        request = self.plan.request
+        found = {name: getattr(self, name) for name in ("truth", "selection", "bootstrap", "test")}
+        return found | {"trace": request.trace and (self.steps or True), "full": request.full}
+
+    def summary(self) -> Summary:
+        request, inputs = self.plan.request, self.plan.inputs
+        # A large fit's sizes come from a sample, which will not do beside counts of all rows.
+        X = self.X if (request.assign or request.truth) and request.labels is None else None
+        return summarise(
+            self.result, X, left_out=inputs.left_out, notes=inputs.notes, **self.evidence
+        )
+
+    def document(self) -> dict[str, Any]:
         extras: dict[str, Any] = {}
         if truth := self.truth:
             table = {"classes": truth.classes, "components": truth.components, "rows": truth.table}
@@ -75,82 +92,46 @@ class Findings:
         if self.test is not None:
             names = ("statistic", "p_value", "n_resamples")
             extras["test"] = {name: getattr(self.test, name) for name in names}
-        if request.trace:
+        if self.plan.request.trace:
             extras["trace"] = [
-                {"iteration": step.n_iter_, "log_likelihood": step.log_likelihood_}
-                | step._export(step._model)
+                {"iteration": step.n_iter, "log_likelihood": step.log_likelihood}
+                | step.model.parameters
                 for step in self.steps
             ]
-        return to_document(self.estimator) | plain(extras)
+        return to_document(self.result) | plain(extras)
 
 
-def fit_one(request: Request, plan: Plan, X: Any, per_row: dict[str, Any]) -> Findings:
-    """Fit the plan's estimator, or choose among its candidates."""
+def fit_one(plan: Plan, X: Any) -> Findings:
+    """Fit the plan's model, or choose among its candidates."""
+    request, spec = plan.request, plan.specs[0]
     wants_steps = request.trace or request.animate
-    if plan.choices is None:
-        found = Findings(clone(plan.estimators[0]))
+    if not plan.selects:
         with working("Fitting"):
-            if wants_steps:
-                found.steps = iterations(found.estimator, X, **per_row)
-            else:
-                found.estimator.fit(X, **per_row)
-        if plan.start:
-            plan.start.check_levels(found.estimator)
-        return found
-    from mixwell.selection import select
+            return Findings(plan, X, *iterations(spec, X) if wants_steps else (fit(spec, X), []))
+    from mixwell.selection import rank
 
-    with working("Comparing models") as progress:
-        selection = select(X, plan.estimators, progress=progress, **plan.choices, **per_row)
-    found = Findings(selection.best, selection)
+    ranking = rank(plan.specs, X, plan.sizes, request.covariance or None, request.criterion)
+    found = Findings(plan, X, best := ranking.winner, selection=ranking)
     if wants_steps:
         with working("Retracing the iterations"):
-            found.steps = iterations(again := clone(selection.best), X, **per_row)
-        if abs(again.log_likelihood_ - found.estimator.log_likelihood_) > _SAME_OPTIMUM:
-            found.estimator.notes_.append(
+            again, found.steps = iterations(best.spec, X)
+        if abs(again.log_likelihood - best.log_likelihood) > _SAME_OPTIMUM:
+            note = (
                 "The iterations shown are those of another fit of the chosen model, which reached "
-                f"the log-likelihood {again.log_likelihood_:.2f}."
+                f"the log-likelihood {again.log_likelihood:.2f}."
             )
+            found.result = replace(best, notes=[*best.notes, note])
     return found
 
 
-def examine(
-    found: Findings,
-    request: Request,
-    inputs: Inputs,
-    X: Any,
-    per_row: dict[str, Any],
-    frames: Callable[[], Iterable[pl.DataFrame]],
-) -> None:
-    """Add what the request asks about a fit. `frames()` gives its rows with all their roles."""
-    estimator = found.estimator
-    estimator.notes_ = list(map(reworded, estimator.notes_))
-    if request.truth is not None:
-        with found.surviving("--truth"), working("Comparing with the truth"):
-            found.truth = _compare(estimator, inputs, frames())
-    if request.bootstrap:
-        from mixwell.inference import bootstrap
-
-        with found.surviving("--bootstrap"), working("Resampling") as progress:
-            found.bootstrap = bootstrap(
-                estimator, X, request.bootstrap, request.seed, progress, **per_row
-            )
-    if request.test:
-        from mixwell.inference import likelihood_ratio_test
-
-        with found.surviving("--test"), working("Testing") as progress:
-            found.test = likelihood_ratio_test(
-                estimator, X, request.test, request.seed, progress, **per_row
-            )
-
-
-def _compare(estimator: BaseMixture, inputs: Inputs, frames: Iterable[pl.DataFrame]) -> Comparison:
+def _compare(result: Result, inputs: Inputs, frames: Iterable[pl.DataFrame]) -> Comparison:
     """From the totals of each class in each component, so that no frame has to be kept."""
-    weights = inputs.roles.get("frequency") or inputs.roles.get("weights")
+    weights = inputs.roles.get("--frequency") or inputs.roles.get("--weights")
     totals = pl.concat(
         pl.DataFrame(
             {
-                "component": estimator.predict(frame[inputs.columns]),
-                "class": frame[inputs.roles["truth"]],
+                "component": result.by_row(result.model.components, inputs.source_of(frame)),
+                "class": frame[inputs.roles["--truth"]],
                 "weight": column_of(frame, weights).cast(pl.Float64)
                 if weights
                 else np.ones(len(frame)),
@@ -163,7 +144,7 @@ def _compare(estimator: BaseMixture, inputs: Inputs, frames: Iterable[pl.DataFra
     )
     known = totals.drop_nulls()
     mass, n_rows = known["weight"].to_numpy(), int(known["rows"].sum())
-    if n_rows and ("weights" in inputs.roles or mass.sum() < n_rows):
+    if n_rows and ("--weights" in inputs.roles or mass.sum() < n_rows):
         mass = mass * (n_rows / mass.sum())
     comparison = compare(known["component"].to_numpy(), known["class"], mass)
     return replace(comparison, n_unknown=int(totals["rows"].sum()) - n_rows)

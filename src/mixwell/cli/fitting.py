@@ -3,19 +3,20 @@
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager
-from functools import partial
 from pathlib import Path
 from typing import Any
 
 import click
 
-from mixwell.cli.assignments import Assigner, write_assignments
-from mixwell.cli.findings import Findings, examine, fit_one
-from mixwell.cli.inputs import Inputs
-from mixwell.cli.messages import tell, tell_notes
+from mixwell.cli.assignments import write_assignments
+from mixwell.cli.findings import Findings, fit_one
+from mixwell.cli.groups import Groups
+from mixwell.cli.inputs import Inputs, located
+from mixwell.cli.messages import surviving, tell
 from mixwell.cli.options import Request
 from mixwell.cli.planning import Plan, families_of, make_plan
 from mixwell.cli.terminal import print_summary, working, write_json
+from mixwell.data.tables import CellError
 from mixwell.files import open_table
 from mixwell.files.atomic import check_outputs, is_standard_output
 from mixwell.storage.starts import Start
@@ -35,16 +36,18 @@ def run_fit(request: Request) -> int:
             table, request, str(families[0].column_kind), start.columns if start else None
         )
     plan = make_plan(request, inputs, families, start)
-    with inputs.locating_errors():
-        if request.by is None:
-            failures = _fit_table(request, plan, inputs)
-        else:
-            from mixwell.cli.groups import fit_groups
-
-            failures = fit_groups(request, plan, inputs, _publish)
-    for failure in failures:
-        tell("Error", failure)
-    return int(bool(failures))
+    try:
+        found = _fit_table(plan) if request.by is None else Groups(plan)
+        _publish(plan, found)
+    except CellError as error:
+        raise located(table, error, error.row, inputs.by_row) from None
+    if request.assign:
+        with surviving("--assign", found.failures):
+            write_assignments(inputs, found.models, request.assign)
+    if isinstance(found, Findings):
+        _draw(request, inputs, found)
+    tell("Error", *found.failures)
+    return int(bool(found.failures))
 
 
 def _check_picture_names(request: Request) -> None:
@@ -75,62 +78,48 @@ def _on_cluster(address: str | None, X: Any) -> Iterator[Any]:
         yield from_files(X)
 
 
-def _fit_table(request: Request, plan: Plan, inputs: Inputs) -> list[str]:
-    per_row: dict[str, Any] = {}
-    if inputs.table.is_large or request.scheduler:
-        X = inputs.source()
-    else:
-        frame = inputs.whole()
-        X, per_row = frame[inputs.columns], inputs.per_row(frame)
-    with _on_cluster(request.scheduler, X) as rows:
-        found = fit_one(request, plan, rows, per_row)
-        wanted = [*inputs.columns, *inputs.roles.values()]
-        examine(found, request, inputs, rows, per_row, lambda: inputs.frames(wanted))
-    context = {"left_out": inputs.left_out, "notes": inputs.notes}
-    weights = {name: values for name, values in per_row.items() if name != "labels"}
-    # A large fit's sizes come from a sample, which will not do beside counts of all rows.
-    recounts = (request.assign or request.truth) and request.labels is None
-    counted = {"X": X, **weights} if recounts else {}
-    summary = partial(found.summary, request, **context, **counted)
-    _publish(request, inputs, partial(found.document, request), summary)
-    if path := request.assign:
-        assigner = Assigner(inputs.columns, inputs.as_text, found.estimator, labelled=inputs)
-        with found.surviving("--assign"):
-            write_assignments(inputs.table, assigner, path)
-    _draw(request, found, X, weights, context | {"title": Path(inputs.table.name).name})
-    return found.failures
+def _fit_table(plan: Plan) -> Findings:
+    inputs, address = plan.inputs, plan.request.scheduler
+    X = inputs.source() if inputs.table.is_large or address else inputs.source_of(inputs.whole())
+    with _on_cluster(address, X) as rows:
+        found = fit_one(plan, rows)
+        found.examine(inputs.frames)
+    found.X = X  # The cluster is no longer at hand.
+    tell("Warning", *filter(None, [found.result.warning]))
+    return found
 
 
-def _publish(request: Request, inputs: Inputs, document: Any, summary: Any) -> None:
-    """Save the model and print it. `document` and `summary` are called only where needed."""
+def _publish(plan: Plan, found: Findings | Groups) -> None:
+    """Save the model and print it."""
+    request, inputs = plan.request, plan.inputs
     if paths := [*filter(None, [request.output]), *["-"] * request.json]:
-        reading = {"left_out": inputs.left_out, "na": list(inputs.table.na)}
-        content = document() | {key: value for key, value in reading.items() if value}
+        reading = {"left_out": inputs.left_out, "na": list(inputs.table.na), "inputs": inputs.side}
+        content = found.document() | {key: value for key, value in reading.items() if value}
         for path in paths:
             write_json(content, path)
     if request.json:
-        tell_notes(inputs.notes)
+        tell("Note", *inputs.notes)
     else:
         is_taken = any(map(is_standard_output, request.outputs))
-        print_summary(summary(), sys.stderr if is_taken else sys.stdout)
+        print_summary(found.summary(), sys.stderr if is_taken else sys.stdout)
 
 
-def _draw(
-    request: Request, found: Findings, X: Any, weights: dict[str, Any], context: dict[str, Any]
-) -> None:
+def _draw(request: Request, inputs: Inputs, found: Findings) -> None:
     if request.plot:
         from mixwell.presentation.plots import save_plot
 
-        with found.surviving("--plot"), working("Drawing"):
-            save_plot(found.estimator, X, request.plot, **weights)
+        with surviving("--plot", found.failures), working("Drawing"):
+            save_plot(found.result, found.X, request.plot)
     if request.animate:
         from mixwell.presentation.animation import animate
 
-        with found.surviving("--animate"), working("Animating"):
-            animate(found.steps, X, request.animate, **weights)
+        with surviving("--animate", found.failures), working("Animating"):
+            animate(found.steps, found.X, request.animate)
     if request.report:
         from mixwell.presentation.report import report
 
-        options = found.summary_options(request) | context | weights
-        with found.surviving("--report"), working("Writing the report"):
-            report(found.estimator, X, request.report, **options)
+        options = found.evidence | {"left_out": inputs.left_out, "notes": inputs.notes}
+        with surviving("--report", found.failures), working("Writing the report"):
+            report(
+                found.result, found.X, request.report, title=Path(inputs.table.name).name, **options
+            )

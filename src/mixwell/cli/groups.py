@@ -1,131 +1,113 @@
 """`mixwell fit --by`: one model for each value of a column."""
 
-import warnings
-from collections.abc import Callable, Iterator
+from collections.abc import Collection, Iterator
+from functools import partial
 from typing import Any
 
 import polars as pl
-from sklearn.exceptions import FitFailedWarning
 
-from mixwell.cli.assignments import Assigner, rows_by_group, write_assignments
-from mixwell.cli.findings import Findings, examine, fit_one
-from mixwell.cli.inputs import Inputs
-from mixwell.cli.messages import reworded, tell
-from mixwell.cli.options import Request
+from mixwell.cli.assignments import rows_by_group
+from mixwell.cli.findings import Findings, fit_one
+from mixwell.cli.inputs import located
+from mixwell.cli.messages import describe, tell
 from mixwell.cli.planning import Plan
-from mixwell.cli.saved import MOST_SUMMARIES, summarise_groups
+from mixwell.cli.saved import summarise_groups
 from mixwell.cli.terminal import working
 from mixwell.data.encoding import sorted_levels
 from mixwell.data.tables import CellError
 from mixwell.files import TableError
-from mixwell.presentation.text import counted, listed
+from mixwell.messages import listed
+from mixwell.presentation.document import Summary
+from mixwell.presentation.formatting import counted
+from mixwell.presentation.summary import summarise
+from mixwell.sources.opening import open_source
 from mixwell.storage import FORMAT_VERSION
 
 _MOST_LOCATED = 20  # Finding a row's line reads the file up to it.
 
 
-class _Groups:
-    """Each group's rows, and what came of them."""
+class Groups:
+    """The findings of each group. `failed` has the reason for each group that has none."""
 
-    def __init__(self, inputs: Inputs) -> None:
-        self.inputs, self.by, self.frame = inputs, inputs.roles["by"], inputs.whole()
-        rows = rows_by_group(self.frame[self.by])
-        if not rows:
+    def __init__(self, plan: Plan) -> None:
+        self.plan, self.by, self.frame = plan, plan.inputs.roles["--by"], plan.inputs.whole()
+        if not (rows := rows_by_group(self.frame[self.by])):
             raise TableError(f"--by: the column {self.by!r} has no values.")
         self.rows = {name: rows[name] for name in sorted_levels(set(rows))}
-        features, per_row = self.frame[inputs.columns], inputs.per_row(self.frame)
-        self.X = {name: features[own] for name, own in self.rows.items()}
-        self.per_row = {
-            name: {key: values[own] for key, values in per_row.items()}
-            for name, own in self.rows.items()
-        }
+        if n_gaps := self.frame[self.by].null_count():
+            plan.inputs.left_out[counted(n_gaps, "row")] = f"no {self.by}"
         self.found: dict[str, Findings] = {}
         self.failed: dict[str, str] = {}
+        self._fit()
+        if not self.found:
+            name, reason = next(iter(self.failed.items()))
+            raise ValueError(f"No group could be fitted. {self.by} {name!r}: {reason}")
+        self.failures: list[str] = []
+        for name in _counted_off(self.found, "Examining"):
+            self.found[name].examine(partial(self._frames, name))
+            self.failures += [f"{self.by} {name!r}: {why}" for why in self.found[name].failures]
+        self.models = {name: own.result for name, own in self.found.items()}
+        _warn(self.failed, "could not be fitted")
+        _warn([name for name, result in self.models.items() if result.warning], "did not converge")
 
-    def fail(self, name: str, error: Exception) -> None:
-        if isinstance(error, CellError):
-            row = int(self.rows[name][error.row])
-            is_few = len(self.failed) < _MOST_LOCATED
-            error = self.inputs.located(error, row) if is_few else ValueError(error.problem)
-        self.failed[name] = reworded(str(error))
+    def _fit(self) -> None:
+        plan = self.plan
+        features, per_row = self.frame[plan.inputs.columns], plan.inputs.per_row(self.frame)
+        sets = {
+            name: open_source(features[own], **{key: per_row[key][own] for key in per_row})
+            for name, own in self.rows.items()
+        }
+        if plan.selects or plan.request.trace:
+            for name in _counted_off(sets, "Fitting"):
+                try:
+                    self.found[name] = fit_one(plan, sets[name])
+                except ValueError as error:
+                    self._fail(name, error)
+            return
+        from mixwell.model.many import FailedFit, fit_many
 
-    def fit_together(self, plan: Plan) -> None:
-        from mixwell.many import FailedFit, fit_many
+        with working("Fitting"):
+            for name, fit in fit_many(plan.specs[0], sets).items():
+                if isinstance(fit, FailedFit):
+                    self._fail(name, fit.error)
+                else:
+                    self.found[name] = Findings(plan, sets[name], fit)
 
-        keys = self.inputs.row_columns
-        per_row = {key: {name: own[key] for name, own in self.per_row.items()} for key in keys}
-        with (
-            working("Fitting"),
-            warnings.catch_warnings(action="ignore", category=FitFailedWarning),
-        ):
-            fits = fit_many(plan.estimators[0], self.X, **per_row)
-        for name, fit in fits.items():
-            if isinstance(fit, FailedFit):
-                self.fail(name, fit.error)
-                continue
-            if plan.start:
-                plan.start.check_levels(fit)
-            self.found[name] = Findings(fit)
-
-    def fit_in_turn(self, request: Request, plan: Plan) -> None:
-        for name in _counted_off(list(self.rows), "Fitting"):
-            try:
-                self.found[name] = fit_one(request, plan, self.X[name], self.per_row[name])
-            except ValueError as error:
-                self.fail(name, error)
-
-    def examine(self, request: Request) -> None:
-        for name in _counted_off(list(self.found), "Examining"):
-
-            def frames(name: str = name) -> list[pl.DataFrame]:
-                return [self.frame[self.rows[name]]]
-
-            found, X, per_row = self.found[name], self.X[name], self.per_row[name]
-            examine(found, request, self.inputs, X, per_row, frames)
-
-
-def _counted_off(names: list[str], activity: str) -> Iterator[str]:
-    with working(activity) as progress:
-        for done, name in enumerate(names):
-            progress(done, len(names))
-            yield name
-
-
-def fit_groups(
-    request: Request, plan: Plan, inputs: Inputs, publish: Callable[..., None]
-) -> list[str]:
-    """Fit, publish and assign. Returns the failures that are not merely a group's."""
-    groups = _Groups(inputs)
-    if plan.choices is None and not request.trace:
-        groups.fit_together(plan)
-    else:
-        groups.fit_in_turn(request, plan)
-    by, found, failed = groups.by, groups.found, groups.failed
-    if not found:
-        name, reason = next(iter(failed.items()))
-        raise ValueError(f"No group could be fitted. {by} {name!r}: {reason}")
-    groups.examine(request)
-    models = {name: own.estimator for name, own in found.items()}
-    if n_gaps := groups.frame[by].null_count():
-        inputs.left_out[counted(n_gaps, "row")] = f"no {by}"
-
-    def document() -> dict[str, Any]:
-        documents = {name: own.document(request) for name, own in found.items()}
-        return {"format_version": FORMAT_VERSION, "by": by, "models": documents, "failed": failed}
-
-    def summary() -> Any:
-        asked = request.full or request.trace or request.truth or request.bootstrap or request.test
-        each = (own.summary(request, title=f"{by} {name}") for name, own in found.items())
-        detailed = list(each) if asked or len(found) <= MOST_SUMMARIES else []
-        return summarise_groups(
-            by, models, failed, inputs.left_out, inputs.notes, detailed, request.full
+    def _fail(self, name: str, error: Exception) -> None:
+        if isinstance(error, CellError) and len(self.failed) < _MOST_LOCATED:
+            inputs = self.plan.inputs
+            error = located(inputs.table, error, int(self.rows[name][error.row]), inputs.by_row)
+        self.failed[name] = describe(
+            ValueError(error.problem) if isinstance(error, CellError) else error
         )
 
-    publish(request, inputs, document, summary)
-    if failed:
-        which = listed(list(map(repr, failed)), 8)
-        tell("Warning", f"{counted(len(failed), 'group')} could not be fitted: {which}.")
-    if request.assign:
-        assigner = Assigner(inputs.columns, inputs.as_text, models, by, inputs)
-        write_assignments(inputs.table, assigner, request.assign)
-    return [f"{by} {name!r}: {failure}" for name, own in found.items() for failure in own.failures]
+    def _frames(self, name: str) -> list[pl.DataFrame]:
+        return [self.frame[self.rows[name]]]
+
+    def document(self) -> dict[str, Any]:
+        models = {name: own.document() for name, own in self.found.items()}
+        head = {"format_version": FORMAT_VERSION, "by": self.by}
+        return head | {"models": models, "failed": self.failed}
+
+    def summary(self) -> Summary:
+        request, inputs, by = self.plan.request, self.plan.inputs, self.by
+        asked = bool(request.trace or request.truth or request.bootstrap or request.test)
+        each = (
+            summarise(own.result, title=f"{by} {name}", **own.evidence)
+            for name, own in self.found.items()
+        )
+        return summarise_groups(
+            by, self.models, self.failed, inputs.left_out, inputs.notes, each, request.full, asked
+        )
+
+
+def _counted_off(names: Collection[str], activity: str) -> Iterator[str]:
+    with working(activity) as report:
+        for name in names:
+            yield name
+            report(1 / len(names))
+
+
+def _warn(names: Collection[str], fate: str) -> None:
+    if names:
+        tell("Warning", f"{counted(len(names), 'group')} {fate}: {listed(map(repr, names))}.")

@@ -1,26 +1,35 @@
 """The table that `fit` was given: which columns are fitted, and what the others are for."""
 
 import math
-from collections.abc import Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from collections.abc import Iterable, Mapping, Sequence
+from contextlib import suppress
 from functools import cached_property
 from typing import Any
 
+import click
 import polars as pl
 
 from mixwell.cli.options import Names, Request
 from mixwell.data.encoding import sorted_levels
 from mixwell.data.tables import CellError
+from mixwell.families.registry import FAMILIES
 from mixwell.files import Table, TableError, choose_columns, find_columns
 from mixwell.files.cells import column_of
-from mixwell.presentation.text import listed
+from mixwell.messages import Message, listed
+from mixwell.sources.base import Source
+from mixwell.sources.opening import open_source
 
 _ROLES = ("truth", "labels", "frequency", "weights", "by")
-_WEIGHTS = {"frequency": "sample_weight", "weights": "survey_weight"}
-_PER_ROW = _WEIGHTS | {"labels": "labels"}
+_WEIGHTS = {"--frequency": "sample_weight", "--weights": "survey_weight"}
+_PER_ROW = _WEIGHTS | {"--labels": "labels"}
 _MOST_LABELS = 1000
 _FEW_LEVELS = 7
 _LEAST_SUMMED = 10  # rows; among fewer, one may be the sum of the others by chance
+
+
+def family_for(column_kind: str) -> str:
+    """The first family that takes such columns."""
+    return next(name for name, family in FAMILIES.items() if family.column_kind == column_kind)
 
 
 def split_names(table: Table, typed: Names) -> list[str]:
@@ -42,58 +51,62 @@ def named_columns(table: Table, typed: Names) -> list[str]:
     return find_columns(table, split_names(table, typed))
 
 
-def located(
-    table: Table, error: CellError, row: int, renamed: Mapping[str, str] | None = None
-) -> TableError:
-    """The error with the file's own line. `renamed` has the columns behind Python's arguments."""
-    column = (renamed or {}).get(error.column, error.column)
-    return TableError(f"{table.locate(row)}, column {column}: {error.problem}")
+def columns_for(table: Table, names: Mapping[str, str]) -> dict[str, str]:
+    """The same mapping, with the table's own spelling of each column."""
+    return dict(zip(names, find_columns(table, names.values()), strict=True))
+
+
+def located(table: Table, error: CellError, row: int, by_row: Mapping[str, str]) -> TableError:
+    """The error with the file's own line. `by_row` has the columns behind Python's arguments."""
+    column = repr(by_row[error.column]) if error.column in by_row else error.column
+    return TableError(Message(f"{table.locate(row)}, column {column}: ", error.problem))
 
 
 class Inputs:
-    """`roles` maps options such as "truth" to their column. `X` and `per_row` go to `fit`."""
+    """`roles` maps options such as "--truth" to their column, and `by_row` arguments of `fit`."""
 
     def __init__(
         self, table: Table, request: Request, kind: str, default_columns: Sequence[str] | None
     ) -> None:
         self.table, self._sizes = table, request.sizes
         self._doubts: list[str] = []
-        self._is_default_family = not (
-            request.family or request.start or request.categorical or request.counts
-        )
-        typed = {role: name for role in _ROLES if (name := getattr(request, role)) is not None}
-        self.roles = dict(zip(typed, find_columns(table, typed.values()), strict=True))
-        self.counts = named_columns(table, request.counts)
+        self._is_default_family = kind == "measurements" and not (request.family or request.start)
+        self.side = columns_for(table, request.inputs)
+        typed = {f"--{role}": getattr(request, role) for role in _ROLES}
+        self.roles = columns_for(table, {k: name for k, name in typed.items() if name is not None})
+        self.by_row = {key: self.roles[k] for k, key in _PER_ROW.items() if k in self.roles}
+        self.by_row |= self.side
+        classes = [name for role, name in self.roles.items() if role not in _WEIGHTS]
+        self.roles |= {f"--input {key}": name for key, name in self.side.items()}
+        self.families = _column_families(table, request)
         named = named_columns(table, request.columns)
         choice = choose_columns(
             table,
             kind,
-            named + self.counts if named else default_columns,
+            [*named, *self.families] if named else default_columns,
             named_columns(table, request.exclude),
             named_columns(table, request.categorical),
             self.roles.values(),
         )
-        self.columns, self.categorical = choice.used, choice.as_text
-        self.left_out = choice.left_out | {name: f"--{role}" for role, name in self.roles.items()}
-        classes = [name for role, name in self.roles.items() if role not in _WEIGHTS]
-        self.as_text = choice.as_text + classes
+        self.columns, self.as_text = choice.used, choice.as_text + classes
+        self.left_out = choice.left_out | {name: role for role, name in self.roles.items()}
         for role in self.roles.keys() & _WEIGHTS:
             if table.kinds[name := self.roles[role]] != "number" or name in classes:
-                raise TableError(f"--{role} needs a column of numbers, which {name!r} is not.")
+                raise TableError(f"{role} needs a column of numbers, which {name!r} is not.")
 
-    def frames(self, columns: Iterable[str]) -> Iterable[pl.DataFrame]:
-        """All rows of these columns, in parts if the table is large."""
-        columns = list(dict.fromkeys(columns))
+    def frames(self, *columns: str) -> Iterable[pl.DataFrame]:
+        """All rows of these columns, or of all that are used. A large table comes in parts."""
+        names = list(dict.fromkeys(columns or [*self.columns, *self.roles.values()]))
         if self.table.is_large:
-            return self.table.batches(columns, self.as_text)
-        return [self.table.read(columns, self.as_text)]
+            return self.table.batches(names, self.as_text)
+        return [self.table.read(names, self.as_text)]
 
     @cached_property
     def components_by_label(self) -> dict[str, int]:
         """Numbers that are already components stay so. Other classes are numbered in order."""
-        name = self.roles["labels"]
+        name = self.by_row["labels"]
         cells: set[str] = set()
-        for frame in self.frames([name]):
+        for frame in self.frames(name):
             cells.update(column_of(frame, name).drop_nulls().unique())
             if len(cells) > _MOST_LABELS:
                 raise TableError(f"--labels: {name!r} has over {_MOST_LABELS} different values.")
@@ -109,13 +122,8 @@ class Inputs:
             if value != -1
         }
 
-    @property
-    def row_columns(self) -> dict[str, str]:
-        """The column behind each argument of `fit` that has a value for every row."""
-        return {key: self.roles[role] for role, key in _PER_ROW.items() if role in self.roles}
-
     def _values(self, key: str, cells: Any) -> Any:
-        """One such argument, from its column as a Series or an expression."""
+        """An argument with a value for every row, from its column as a Series or an expression."""
         if key != "labels":
             return cells
         return cells.replace_strict(self.components_by_label, default=-1, return_dtype=pl.Int64)
@@ -124,12 +132,15 @@ class Inputs:
         """Those arguments, from a frame that has the columns of the `roles`."""
         return {
             key: self._values(key, column_of(frame, name)).to_numpy()
-            for key, name in self.row_columns.items()
+            for key, name in self.by_row.items()
         }
+
+    def source_of(self, frame: pl.DataFrame) -> Source:
+        return open_source(frame[self.columns], **self.per_row(frame))
 
     def whole(self) -> pl.DataFrame:
         """The fitted columns and those of the `roles`, in memory."""
-        frame = pl.concat(self.frames([*self.columns, *self.roles.values()]))
+        frame = pl.concat(self.frames())
         numbers = [
             column.alias("cells") for column in frame[self.columns] if column.dtype.is_float()
         ]
@@ -140,15 +151,15 @@ class Inputs:
         if self._is_default_family and numbers[1:] and all(map(_looks_coded, numbers)):
             self._doubts.append(
                 "Every column has only a few whole values. If they are codes or ratings, try "
-                "--family categorical."
+                f"--family {family_for('categories')}."
             )
         return frame
 
-    def source(self) -> Any:
-        """The rows with their weights and labels, to be read a part at a time."""
+    def source(self) -> Source:
+        """All rows with what is given for each, to be read a part at a time."""
         from mixwell.sources.files import Files
 
-        per_row = {key: self._values(key, pl.col(name)) for key, name in self.row_columns.items()}
+        per_row = {key: self._values(key, pl.col(name)) for key, name in self.by_row.items()}
         return Files(self.table, self.columns, self.as_text, **per_row)
 
     @property
@@ -160,24 +171,26 @@ class Inputs:
                 "--categorical to fit it."
             )
         if self._is_default_family and list(self.left_out.values()).count("text") > 1:
-            notes.append("To fit the text columns too, as categories, use --family mixed.")
-        if "labels" in self.roles:
+            notes.append(
+                f"To fit the text columns too, as categories, use --family {family_for('any')}."
+            )
+        if "labels" in self.by_row:
             pairs = sorted((k, cell) for cell, k in self.components_by_label.items())
             if any(str(k) != cell for k, cell in pairs):
                 each = [f"{cell!r} is {k}" for k, cell in pairs]
                 notes.append(f"The labels as components: {listed(each, 20)}.")
         return notes
 
-    def located(self, error: CellError, row: int) -> TableError:
-        keys = {key: repr(name) for key, name in self.row_columns.items()}
-        return located(self.table, error, row, keys)
 
-    @contextmanager
-    def locating_errors(self) -> Iterator[None]:
-        try:
-            yield
-        except CellError as error:
-            raise self.located(error, error.row) from None
+def _column_families(table: Table, request: Request) -> dict[str, str]:
+    families = dict.fromkeys(named_columns(table, request.counts), family_for("counts"))
+    for entry in request.column_family:
+        columns, _, family = entry.rpartition("=")
+        names = named_columns(table, (columns,))
+        if not names or families.keys() & names:
+            raise click.UsageError("--column-family takes COLUMN=FAMILY, once for each column.")
+        families |= dict.fromkeys(names, family.strip().lower())
+    return families
 
 
 def _ends_in_total(column: pl.Series) -> bool:

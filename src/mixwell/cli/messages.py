@@ -1,59 +1,83 @@
 """Errors and remarks on standard error, in the words of the command line."""
 
-import re
+import shlex
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterator
+from contextlib import contextmanager
 
-_OPTIONS = {
-    r"transforms=\{.*\}, or (--log .*) with the command": r"\1",
-    r'covariance_type="(\w+)"': r"--covariance \1",
-    r"\bcovariance_types?\b": "--covariance",
-    r"\bn_samples = (\d+), n_components = (\d+)": r"\1 against -k \2",
-    r"\bn_components =|\bn_components\b(?= can| must)": "-k",
-    r"fixed holds '(\w+)', so \w+ must give": r"--fix holds \1, so --start must give",
-    r"\bfixed can hold": "--fix can hold",
-    r"\b(\w+)_init\b(\[[\d, ]+\])?(?= (?:is|has|must|should) )": r"--start: \1\2",
-    r"^(family|criterion) must be": r"--\1 must be",
-    r"labels or init_params name": "--labels names",
-    r"Raise max_iter( or tol)?": "Raise --max-iter",
-    r'[Tt]he transform "(log|asinh)"': r"--\1",
-    r'transforms=\{[^}]*: "(log|asinh)"[^}]*\}': r"--\1",
-    r"\bnoise=True": "--noise",
-    r"(?<!')\bsample_weight\b": "--frequency",
-    r"(?<!')\bsurvey_weight\b": "--weights",
-    r"pass group=": "pass --group ",
-    r"^X has": "The table has",
-    r"(?<=: )X has": "the table has",
-    r"found nan, but (\w+)Mixture can't take a gap \(NaN\)": r"a gap, which \1 mixtures can't take",
+from mixwell.messages import Setting, message_of, worded
+
+OPTIONS = {
+    "X": "the table",
+    "covariance_type": "--covariance",
+    "criterion": "--criterion",
+    "families": "--counts or --column-family",
+    "family": "--family",
+    "fixed": "--fix",
+    "group": "--group",
+    "init_params": "--labels",
+    "labels": "--labels",
+    "max_iter": "--max-iter",
+    "mixing": "--mixing",
+    "n_components": "-k",
+    "n_init": "--starts",
+    "n_jobs": "--threads",
+    "noise": "--noise",
+    "sample_weight": "--frequency",
+    "shared_dof": "--shared-dof",
+    "survey_weight": "--weights",
+    "transforms": "--log or --asinh",
 }
 
 
+def option_for(setting: Setting) -> str:
+    """What a user of the command would type. A setting without an option stays as it is."""
+    from mixwell.families.registry import FAMILIES
+
+    name, value = setting.name, setting.value
+    if name == "transforms" and value:
+        return f"--{next(iter(value.values()))} {shlex.quote(','.join(map(str, value)))}"
+    if name in OPTIONS:
+        is_bare = value is None or value is True
+        return OPTIONS[name] if is_bare else f"{OPTIONS[name]} {shlex.quote(str(value))}"
+    if name.endswith("_init"):
+        return f"{name.removesuffix('_init')} in --start"
+    if any(name in family.side_inputs for family in FAMILIES.values()):
+        return f"--input {name}"
+    return str(setting)
+
+
 def reworded(message: str) -> str:
-    """With options in the place of Python's arguments."""
-    for pattern, option in _OPTIONS.items():
-        message = re.sub(pattern, option, message)
-    return message
+    text = worded(message, option_for)
+    return text if text[:1] == message[:1] else text[:1].upper() + text[1:]
 
 
 def describe(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"{error.filename}: " * bool(error.filename) + f"{error.strerror}."
-    if isinstance(error, ValueError | OSError | ImportError):
-        return str(error)
+    if isinstance(error, ValueError | OSError | ImportError | Warning):
+        return reworded(message_of(error))
     if isinstance(error, MemoryError):
         return "There is not enough memory. Try fewer columns or components."
     cause = str(error).partition("\n")[0]
     return f"Unexpected {type(error).__name__}: {cause}\nSet MIXWELL_DEBUG=1 for a traceback."
 
 
-def tell(kind: str, message: str) -> None:
-    """Write at most two lines, in which nothing can command the terminal."""
-    from mixwell.presentation.text import printable
+@contextmanager
+def surviving(option: str, failures: list[str]) -> Iterator[None]:
+    """Add a failure of the option's work to `failures`, and go on."""
+    try:
+        yield
+    except BrokenPipeError:
+        raise
+    except (ValueError, OSError) as error:
+        failures.append(f"{option}: {describe(error)}")
 
-    lines = f"{kind}: {reworded(message)}".split("\n", 1)
-    print("\n".join(map(printable, lines)), file=sys.stderr)
 
+def tell(kind: str, *messages: str) -> None:
+    """Write at most two lines for each, in which nothing can command the terminal."""
+    from mixwell.presentation.formatting import printable
 
-def tell_notes(notes: Iterable[str]) -> None:
-    for note in notes:
-        tell("Note", note)
+    for message in messages:
+        lines = f"{kind}: {reworded(message)}".split("\n", 1)
+        print("\n".join(map(printable, lines)), file=sys.stderr)

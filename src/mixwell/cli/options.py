@@ -3,7 +3,8 @@
 import functools
 import re
 from collections.abc import Callable
-from dataclasses import dataclass, fields
+from dataclasses import fields
+from types import SimpleNamespace
 from typing import Any
 
 import click
@@ -14,48 +15,8 @@ Names = tuple[str, ...]
 _MOST_SIZES = 1000
 
 
-@dataclass(frozen=True)
-class Request:
+class Request(SimpleNamespace):
     """The options of `fit`. Lists of columns are as typed, since a name may hold a comma."""
-
-    file: str
-    reading: ReadOptions
-    sizes: list[int] | None
-    family: Names
-    covariance: Names
-    criterion: str
-    seed: int
-    columns: Names
-    exclude: Names
-    categorical: Names
-    counts: Names
-    log: Names
-    asinh: Names
-    cofactor: float | None
-    truth: str | None
-    labels: str | None
-    frequency: str | None
-    weights: str | None
-    by: str | None
-    start: str | None
-    fix: Names
-    noise: bool
-    dof: float | None
-    shared_dof: bool
-    starts: int | None
-    max_iter: int | None
-    threads: int | None
-    scheduler: str | None
-    bootstrap: int | None
-    test: int | None
-    trace: bool
-    full: bool
-    json: bool
-    output: str | None
-    assign: str | None
-    plot: str | None
-    animate: str | None
-    report: str | None
 
     @property
     def outputs(self) -> list[str | None]:
@@ -82,6 +43,19 @@ def parse_words(context: Any, option: Any, typed: Names) -> Names:
     """From an option that may be repeated, and may list several words with commas."""
     words = (word.strip() for value in typed for word in value.split(","))
     return tuple(dict.fromkeys(filter(None, words)))
+
+
+def parse_inputs(context: Any, option: Any, typed: Names) -> dict[str, str]:
+    """From "NAME=COLUMN", where the column's name may hold anything."""
+    pairs = {name.strip(): column for name, _, column in (entry.partition("=") for entry in typed)}
+    if not all([*pairs, *pairs.values()]) or len(pairs) < len(typed):
+        raise click.BadParameter("It takes NAME=COLUMN, once for each name.")
+    return pairs
+
+
+def parse_mixing(context: Any, option: Any, typed: str | None) -> str | tuple[str, float] | None:
+    name, colon, value = (typed or "").partition(":")
+    return (name, click.FLOAT(value)) if colon else typed
 
 
 _READING = [

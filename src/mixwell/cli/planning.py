@@ -1,108 +1,103 @@
-"""From the options of `fit` to the estimators that they ask for."""
+"""From the options of `fit` to the specifications that they ask for."""
 
 import math
 from dataclasses import dataclass
+from itertools import product
 from typing import Any
 
 import click
 
-from mixwell.cli.inputs import Inputs, split_names
+from mixwell.cli.inputs import Inputs, family_for, named_columns, split_names
+from mixwell.cli.messages import OPTIONS, describe
 from mixwell.cli.options import Request
-from mixwell.estimators.base import BaseMixture
-from mixwell.estimators.registry import ESTIMATORS, estimator_class, family_name
-from mixwell.families.structures import Structure
 from mixwell.files import TableError, find_columns
+from mixwell.model.spec import Spec
 from mixwell.storage.starts import Start
-
-_OPTIONS = {
-    "covariance_type": "--covariance",
-    "dofs_init": "--dof",
-    "families": "--counts",
-    "noise": "--noise",
-    "shared_dof": "--shared-dof",
-    "transforms": "--log or --asinh",
-}
 
 
 @dataclass(frozen=True)
 class Plan:
-    """`choices` are further arguments of `select`, or None if the one estimator is to be fitted."""
+    """`selects` tells whether to choose among the `specs` and `sizes`, or to fit the one."""
 
-    estimators: list[BaseMixture]
-    choices: dict[str, Any] | None
+    request: Request
+    inputs: Inputs
     start: Start | None
+    specs: list[Spec]
+    sizes: list[int] | None
+    selects: bool
 
 
-def _family_for(column_kind: str) -> str:
-    """The first family that takes such columns."""
-    return next(name for name, known in ESTIMATORS.items() if known.column_kind == column_kind)
-
-
-def families_of(request: Request, start: Start | None) -> list[type[BaseMixture]]:
-    """The estimators' classes, with the names of families and structures checked."""
-    default = _family_for("any" if request.categorical or request.counts else "measurements")
+def families_of(request: Request, start: Start | None) -> list[Spec]:
+    """A plain specification for each family, with the names in the options checked."""
+    is_mixed = request.categorical or request.counts or request.column_family
+    default = start.spec.name if start else family_for("any" if is_mixed else "measurements")
     try:
-        for name in request.covariance:
-            Structure.named(name)
-        named = [estimator_class(name) for name in request.family]
+        specs = [Spec.of(name) for name in request.family or [default]]
+        for spec, name in product(specs, request.covariance or [None]):
+            _applied(spec, {"covariance_type": name, "mixing": request.mixing}).check()
     except ValueError as error:
-        raise click.UsageError(str(error)) from None
-    return named or [start.estimator_class if start else estimator_class(default)]
+        raise click.UsageError(describe(error)) from None
+    return specs
 
 
-def make_plan(
-    request: Request, inputs: Inputs, families: list[type[BaseMixture]], start: Start | None
-) -> Plan:
+def _applied(spec: Spec, settings: dict[str, Any]) -> Spec:
+    """With those of the settings that were given, and that its family has."""
+    return spec.replace(**{n: v for n, v in settings.items() if v and n in spec.setting_names})
+
+
+def make_plan(request: Request, inputs: Inputs, families: list[Spec], start: Start | None) -> Plan:
     sizes = request.sizes or ([start.size] if start else None)
     selects = not sizes or max(len(sizes), len(families), len(request.covariance)) > 1
     if start and (selects or sizes != [start.size]):
         raise click.UsageError(
             f"--start has {start.size} components, and needs one -k, --family and --covariance."
         )
-    settings = _settings(request, inputs)
-    for name in settings.keys() - {n for known in families for n in known._get_param_names()}:
-        names = " or ".join(family_name(known()) for known in families)
-        raise click.UsageError(f"{_OPTIONS[name]} does not apply to --family {names}.")
-    estimators = []
-    for known in families:
-        own = {name: settings[name] for name in settings.keys() & known._get_param_names()}
-        estimator = known(1 if selects or not sizes else sizes[0], **own)
-        if start:
-            start.apply(estimator, inputs.columns, keep=own)
-        estimator._check_settings()
-        estimators.append(estimator)
-    choices = {
-        "n_components": sizes,
-        "covariance_types": request.covariance or None,
-        "criterion": request.criterion,
-    }
-    return Plan(estimators, choices if selects else None, start)
-
-
-def _settings(request: Request, inputs: Inputs) -> dict[str, Any]:
+    _require_fitted(inputs, OPTIONS["families"], list(inputs.families))
     settings = {
+        "n_components": sizes and not selects and sizes[0],
         "covariance_type": next(iter(request.covariance), None),
-        "families": dict.fromkeys(inputs.counts, _family_for("counts")),
+        "families": inputs.families,
         "transforms": _transforms(request, inputs),
         "noise": request.noise,
+        "mixing": request.mixing,
         "dofs_init": request.dof,
         "shared_dof": request.shared_dof,
-        "fixed": (*request.fix, *["dofs"] * bool(request.dof)),
         "n_init": request.starts,
         "max_iter": request.max_iter,
         "n_jobs": request.threads,
     }
-    _require_fitted(inputs, "--counts", inputs.counts)
-    return {name: value for name, value in settings.items() if value} | {
-        "random_state": request.seed
-    }
+    given = [name for name, value in settings.items() if value]
+    for name in given:
+        if not any(name in spec.setting_names for spec in families):
+            raise _misplaced(OPTIONS.get(name, "--dof"), families)
+    specs = [_applied(spec, settings).replace(random_state=request.seed) for spec in families]
+    if start:
+        specs = [start.apply(specs[0], inputs.columns, keep=given)]
+    specs = _holding(specs, [*request.fix, *["dofs"] * bool(request.dof)])
+    for spec in specs:
+        spec.check()
+        for name in inputs.side.keys() - set(spec.side_inputs):  # or criteria would not compare
+            raise _misplaced(f"--input {name}", [spec])
+    return Plan(request, inputs, start, specs, sizes, selects)
+
+
+def _holding(specs: list[Spec], fixed: list[str]) -> list[Spec]:
+    """Each with the parameters fixed, apart from those that only the other families have."""
+    known = {name for spec in specs for name in spec.parameter_names}
+    return [
+        spec.replace(fixed=tuple(n for n in fixed if n in spec.parameter_names or n not in known))
+        for spec in specs
+    ]
+
+
+def _misplaced(option: str, specs: list[Spec]) -> click.UsageError:
+    names = " or ".join(spec.name for spec in specs)
+    return click.UsageError(f"{option} does not apply to --family {names}.")
 
 
 def _transforms(request: Request, inputs: Inputs) -> dict[str, Any]:
     table = inputs.table
-    transforms: dict[str, Any] = dict.fromkeys(
-        find_columns(table, split_names(table, request.log)), "log"
-    )
+    transforms: dict[str, Any] = dict.fromkeys(named_columns(table, request.log), "log")
     _require_fitted(inputs, "--log", list(transforms))
     for entry in split_names(table, request.asinh):
         name, cofactor = entry, request.cofactor or 1.0

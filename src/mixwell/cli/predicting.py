@@ -5,26 +5,20 @@ from collections import Counter
 from collections.abc import Iterator
 from dataclasses import replace
 
+import click
 import polars as pl
 
 from mixwell.cli.assignments import Assigner, assignments
-from mixwell.cli.inputs import named_columns
-from mixwell.cli.messages import tell_notes
+from mixwell.cli.inputs import columns_for, named_columns
+from mixwell.cli.messages import tell
 from mixwell.cli.options import Names
 from mixwell.cli.saved import Saved
 from mixwell.cli.terminal import working
-from mixwell.estimators.base import BaseMixture
-from mixwell.files import (
-    ReadOptions,
-    Table,
-    TableError,
-    check_outputs,
-    choose_columns,
-    find_columns,
-    open_table,
-    write_csv,
-)
-from mixwell.presentation.text import counted
+from mixwell.files import ReadOptions, Table, TableError, choose_columns, find_columns, open_table
+from mixwell.files.atomic import check_outputs
+from mixwell.files.output import write_csv
+from mixwell.model.result import Result
+from mixwell.presentation.formatting import counted
 
 _MADE_UP = re.compile(r"column_\d+")  # The reader's name for a column that has none.
 
@@ -34,6 +28,7 @@ def run_predict(
     file: str,
     output: str | None,
     columns: Names,
+    inputs: dict[str, str],
     group: str | None,
     threads: int | None,
     reading: ReadOptions,
@@ -43,28 +38,33 @@ def run_predict(
     check_outputs([output], table.paths)
     by = saved.by and find_columns(table, [saved.by])[0]
     first = next(iter(saved.models.values()))
-    found, notes = _columns(table, first, columns, by)
+    for name in inputs.keys() - set(first.spec.side_inputs):
+        raise click.UsageError(f"--input {name} does not apply to this model.")
+    side = columns_for(table, saved.inputs | inputs)
+    found, notes = _columns(table, first, columns, [*side.values(), *filter(None, [by])])
     as_text = [
         found[j]
-        for estimator in saved.models.values()
-        for j, levels in estimator._model.encoding.levels.items()
+        for result in saved.models.values()
+        for j, levels in result.model.encoding.levels.items()
         if any(isinstance(level, str | bool) for level in levels)
     ]
-    for estimator in saved.models.values():
-        estimator.n_jobs = threads
-    assigner = Assigner(found, [*as_text, *filter(None, [by])], saved.models if by else first, by)
+    models = {
+        name: replace(own, spec=own.spec.replace(n_jobs=threads))
+        for name, own in saved.models.items()
+    }
+    assigner = Assigner(found, [*as_text, *filter(None, [by])], side, models, by)
     doubts: Counter[str] = Counter()
     with working("Assigning", output or "-"):
         write_csv(_watched(table, assigner, doubts), output)
     notes += [doubt.format(counted(n, "row")) for doubt, n in doubts.items() if n]
-    tell_notes([*table.notes, *notes])
+    tell("Note", *table.notes, *notes)
 
 
 def _columns(
-    table: Table, estimator: BaseMixture, typed: Names, by: str | None
+    table: Table, result: Result, typed: Names, reserved: list[str]
 ) -> tuple[list[str], list[str]]:
     """The table's column for each of the model's, and any note on how they were found."""
-    encoding = estimator._model.encoding
+    encoding = result.model.encoding
     names = encoding.names or ()
     has_names = table.has_header and not all(_MADE_UP.fullmatch(name) for name in names)
     is_positional = not names or not (has_names or set(names) <= set(table.columns))
@@ -75,8 +75,10 @@ def _columns(
             return find_columns(table, names), []
         except TableError as error:
             raise TableError(f"{error}\nThe model needs it; --columns names others.") from None
-    elif len(found := [name for name in table.columns if name != by]) > encoding.n_columns:
-        found = choose_columns(table, str(estimator.column_kind), reserved=filter(None, [by])).used
+    elif (
+        len(found := [name for name in table.columns if name not in reserved]) > encoding.n_columns
+    ):
+        found = choose_columns(table, str(result.spec.column_kind), reserved=reserved).used
     if len(set(found)) != len(found) or len(found) != encoding.n_columns:
         raise TableError(
             f"The model needs {counted(encoding.n_columns, 'column')}, not {found}.\n"
@@ -89,8 +91,8 @@ def _columns(
 def _watched(table: Table, assigner: Assigner, doubts: Counter[str]) -> Iterator[pl.DataFrame]:
     """The rows to write. Counts those about which the model knows less than it may seem."""
     levels: dict[str, set[str]] = {}
-    for estimator in assigner.estimators:
-        for j, own in estimator._model.encoding.levels.items():
+    for result in assigner.models.values():
+        for j, own in result.model.encoding.levels.items():
             levels.setdefault(assigner.columns[j], set()).update(map(str, own))
     for typed, written in assignments(table, assigner):
         for name, known in levels.items():

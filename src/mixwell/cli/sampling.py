@@ -1,16 +1,16 @@
 """`mixwell sample`: rows drawn from a saved model, a part at a time."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 
 import numpy as np
 import polars as pl
 
 from mixwell._types import Array
 from mixwell.cli.saved import Saved
-from mixwell.cli.terminal import Progress, working
-from mixwell.estimators.base import BaseMixture
+from mixwell.cli.terminal import working
 from mixwell.files import write_csv
 from mixwell.files.dialect import unique_names
+from mixwell.model.result import Result
 
 _CELLS_AT_ONCE = 2**20
 
@@ -21,20 +21,20 @@ def run_sample(
     saved = Saved(model, group)
     if saved.by:
         raise ValueError(f"{model} has a model for each {saved.by!r}. Choose one with --group.")
-    with working("Sampling", output or "-") as progress:
-        write_csv(_drawn(saved.models[""], n_rows, np.random.default_rng(seed), progress), output)
+    with working("Sampling", output or "-") as report:
+        write_csv(_drawn(saved.models[""], n_rows, np.random.default_rng(seed), report), output)
 
 
 def _drawn(
-    estimator: BaseMixture, n_rows: int, rng: np.random.Generator, progress: Progress
+    result: Result, n_rows: int, rng: np.random.Generator, report: Callable[[float], None]
 ) -> Iterator[pl.DataFrame]:
-    encoding = estimator._model.encoding
+    encoding = result.model.encoding
     names = unique_names([*(encoding.names or [""] * encoding.n_columns), "component"])
     step = max(1, _CELLS_AT_ONCE // encoding.n_columns)
     for done in range(0, n_rows, step):
-        values, components = estimator.sample(min(step, n_rows - done), rng)
+        values, components = result.sample(min(step, n_rows - done), rng)
         yield pl.DataFrame(dict(zip(names, [*map(_column, values.T), components], strict=True)))
-        progress(done + len(components), n_rows)
+        report(len(components) / n_rows)
 
 
 def _column(values: Array) -> pl.Series:
