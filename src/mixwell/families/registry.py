@@ -1,25 +1,37 @@
 """Every family by its name. The order is that of the factors of a mixed table."""
 
-from typing import Any
+from collections import UserDict
+from pkgutil import resolve_name
+from typing import TYPE_CHECKING, Any
 
-from mixwell.families.base import Family
-from mixwell.families.categorical import Categorical
-from mixwell.families.gamma import Gamma
-from mixwell.families.gaussian import Gaussian
-from mixwell.families.multinomial import Multinomial
-from mixwell.families.poisson import Poisson
-from mixwell.families.product import Product
-from mixwell.families.regression import Regression
-from mixwell.families.student import Student
 from mixwell.messages import Message, Setting
 
-FAMILIES: dict[str, type[Family]] = {
-    family.name: family
-    for family in (Gaussian, Student, Poisson, Categorical, Multinomial, Gamma, Regression, Product)
-}
+if TYPE_CHECKING:
+    from mixwell.families.base import Family
 
 
-def family_named(name: Any) -> type[Family]:
+class _Registry(UserDict[str, Any]):
+    """Imports a family on first use, so that the command's help can list them all at once."""
+
+    def __getitem__(self, name: str) -> "type[Family]":
+        if isinstance(self.data[name], str):
+            self.data[name] = resolve_name(f"mixwell.families.{self.data[name]}")
+        return self.data[name]
+
+
+FAMILIES = _Registry(
+    gaussian="gaussian:Gaussian",
+    student="student:Student",
+    poisson="poisson:Poisson",
+    categorical="categorical:Categorical",
+    multinomial="multinomial:Multinomial",
+    gamma="gamma:Gamma",
+    regression="regression:Regression",
+    mixed="product:Product",
+)
+
+
+def family_named(name: Any) -> "type[Family]":
     if not isinstance(name, str) or name.lower() not in FAMILIES:
         need = f" must be one of {', '.join(FAMILIES)}; got {name!r}."
         raise ValueError(Message(Setting("family"), need))
