@@ -29,6 +29,8 @@ def run_fit(request: Request) -> int:
     _check_picture_names(request)
     start = Start(request.start) if request.start else None
     families = families_of(request, start)
+    if start and start.spec.name == families[0].name:
+        request.inputs = start.inputs | request.inputs
     with working("Reading"):
         table = open_table(request.file, request.reading)
         check_outputs(request.outputs, table.paths)

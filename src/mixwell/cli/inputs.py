@@ -58,8 +58,8 @@ def columns_for(table: Table, names: Mapping[str, str]) -> dict[str, str]:
 
 def located(table: Table, error: CellError, row: int, by_row: Mapping[str, str]) -> TableError:
     """The error with the file's own line. `by_row` has the columns behind Python's arguments."""
-    column = repr(by_row[error.column]) if error.column in by_row else error.column
-    return TableError(Message(f"{table.locate(row)}, column {column}: ", error.problem))
+    column = repr(by_row[key]) if (key := str(error.column)) in by_row else error.column
+    return TableError(Message(f"{table.locate(row)}, column ", column, ": ", error.problem))
 
 
 class Inputs:
@@ -183,7 +183,7 @@ class Inputs:
 
 
 def _column_families(table: Table, request: Request) -> dict[str, str]:
-    families = dict.fromkeys(named_columns(table, request.counts), family_for("counts"))
+    families = {name: family_for("counts") for name in named_columns(table, request.counts)}
     for entry in request.column_family:
         columns, _, family = entry.rpartition("=")
         names = named_columns(table, (columns,))

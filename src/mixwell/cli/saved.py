@@ -15,7 +15,7 @@ from mixwell.presentation.summary import summarise
 from mixwell.storage import read_document, result_from, to_document
 from mixwell.storage.documents import of_group
 from mixwell.storage.text import blaming
-from mixwell.storage.values import list_of, typed
+from mixwell.storage.values import list_of, texts_under
 
 _MOST_SUMMARIES = 5  # With more groups, each gets one line.
 _MOST_NAMES, _MOST_LINES = 12, 50
@@ -28,20 +28,14 @@ class Saved:
         self.document = document = read_document(path)
         with blaming(path):
             self.na = list_of(document.get("na", []), str, "na", "texts")
-            self.left_out, self.failed = _texts(document, "left_out"), _texts(document, "failed")
-            self.inputs = _texts(document, "inputs")
+            self.left_out, self.failed = texts_under(document, "left_out"), texts_under(document, "failed")
+            self.inputs = texts_under(document, "inputs")
             self.by: str | None = None if group is not None else document.get("by")
             if self.by is None:
                 reading = {key: document[key] for key in ("na", "inputs") if key in document}
                 self.document = of_group(document, group) | reading
             documents = document["models"] if self.by else {"": self.document}
             self.models = {name: result_from(own) for name, own in documents.items()}
-
-
-def _texts(document: dict[str, Any], key: str) -> dict[str, str]:
-    texts = typed(document.get(key, {}), dict, key, "an object")
-    list_of(list(texts.values()), str, key, "texts")
-    return texts
 
 
 def run_show(model: str, group: str | None, full: bool, json: bool) -> None:

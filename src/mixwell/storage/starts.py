@@ -12,7 +12,7 @@ from mixwell.model.result import Result
 from mixwell.model.spec import Spec
 from mixwell.storage.documents import describing_settings, spec_of
 from mixwell.storage.text import blaming, read_document
-from mixwell.storage.values import typed
+from mixwell.storage.values import texts_under, typed
 
 
 class Start:
@@ -24,6 +24,7 @@ class Start:
         with blaming(path):
             if "by" in self._document:
                 raise ValueError("It has a model for each group, and a start is one model.")
+            self.inputs = texts_under(self._document, "inputs")
             self.spec = spec_of(self._document)
             self._settings = describing_settings(self._document)
             names = ("weights", *self.spec.parameter_names)

@@ -33,3 +33,9 @@ def typed(value: Any, kind: Any, label: str, need: str) -> Any:
 def list_of(value: Any, kind: Any, label: str, need: str) -> list[Any]:
     need = f"a list of {need}"
     return [typed(item, kind, label, need) for item in typed(value, list, label, need)]
+
+
+def texts_under(document: dict[str, Any], key: str) -> dict[str, str]:
+    texts = typed(document.get(key, {}), dict, key, "an object")
+    list_of(list(texts.values()), str, key, "texts")
+    return texts
