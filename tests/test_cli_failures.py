@@ -38,11 +38,11 @@ FILES = {
         ("fit faithful.csv --columns wating", 1, "Did you mean 'waiting'?"),
         ("fit faithful.csv -k 2 --fix means", 1, "--start must give"),
         ("fit faithful.csv -k 2 --fix mean", 1, "--fix can hold weights, means"),
-        ("fit faithful.csv --start means.json", 1, "--start: means should have the shape (2, 2)"),
+        ("fit faithful.csv --start means.json", 1, "means in --start should have the shape (2, 2)"),
         ("fit faithful.csv --family gaussian,student --fix rates", 1, "--fix can hold"),
         ("fit faithful.csv -k 2 --family regression", 1, "--input y"),
         ("fit holes.csv -k 1 --family regression --input y=b", 1, "line 3, column 'b'"),
-        ("fit holes.csv -k 1 --family regression --input y=c", 1, "column 'c'"),
+        ("fit holes.csv -k 1 --family regression --input y=c", 1, "--input y must be numbers"),
         ("fit signs.csv -k 1 --column-family b=gamma", 1, "line 6, column 'b'"),
         ("fit faithful.csv -k 2 --column-family waiting=round", 1, "got 'round'"),
         ("fit heights.csv --log label", 1, "--log names 'label', which is left out (two-valued)"),
@@ -167,6 +167,19 @@ def test_an_interruption_leaves_nothing_behind(mixwell, sign):
     process.send_signal(sign)
     assert (process.communicate()[1].strip(), process.returncode) == (b"", 128 + sign)
     assert set(Path().iterdir()) == before
+
+
+@pytest.mark.parametrize("sign", [signal.SIGINT, signal.SIGTERM])
+def test_an_interruption_in_a_callback_from_c_is_not_lost(mixwell, sign):
+    script = (
+        "import ctypes, signal, time; from mixwell import cli; from mixwell.cli import saved\n"
+        f"callback = ctypes.CFUNCTYPE(None)(lambda: signal.raise_signal({sign.value}))\n"
+        "saved.run_show = lambda *_, **__: (callback(), time.sleep(5))\n"
+        "cli.main()"
+    )
+    command = [sys.executable, "-c", script, "show", "model.json"]
+    done = subprocess.run(command, env=ENVIRONMENT, capture_output=True)
+    assert (done.stderr, done.returncode) == (b"", 128 + sign)
 
 
 def test_progress_shows_only_on_a_terminal(mixwell, monkeypatch):

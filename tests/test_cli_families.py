@@ -8,7 +8,7 @@ import pytest
 from cli_support import mixwell as mixwell
 from pytest import approx  # noqa: PT013
 
-from mixwell.files import source, table
+from mixwell.files import stored, table
 
 REGRESSION = "--family regression --input y=Response"
 # Each with a part of the model file that shows the option at work.
@@ -56,7 +56,7 @@ def test_each_works_on_a_large_file(mixwell, lines, options, monkeypatch):
     line = f"fit lines.csv -k 2 {options} --truth line --json --assign "
     whole = mixwell(line + "whole.csv").json
     monkeypatch.setattr(table, "LARGE_BYTES", 100)
-    monkeypatch.setattr(source, "BATCH_BYTES", 2000)
+    monkeypatch.setattr(stored, "BATCH_BYTES", 2000)
     streamed = mixwell(line + "streamed.csv").json
     assert streamed["log_likelihood"] == approx(whole["log_likelihood"], abs=0.01)
     pd.testing.assert_frame_equal(pd.read_csv("streamed.csv"), pd.read_csv("whole.csv"), atol=0.01)

@@ -4,9 +4,10 @@ import gc
 import os
 import signal
 import sys
+import threading
 import warnings
 from collections.abc import Sequence
-from typing import NoReturn
+from typing import Any, NoReturn
 
 import click
 
@@ -45,9 +46,19 @@ def run(arguments: Sequence[str]) -> int:
         return 1
 
 
+def _stop_later(unraisable: Any) -> None:
+    """Python drops an interruption that lands in a callback from C, as while Numba loads code."""
+    signs = {KeyboardInterrupt: signal.SIGINT, SystemExit: signal.SIGTERM}
+    if sign := signs.get(unraisable.exc_type):
+        threading.Timer(0.01, os.kill, (os.getpid(), sign)).start()
+    else:
+        sys.__unraisablehook__(unraisable)
+
+
 def main() -> NoReturn:
     # As an exception, so that a half-written output is removed.
     signal.signal(signal.SIGTERM, lambda *_: sys.exit(_TERMINATED))
+    sys.unraisablehook = _stop_later
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # Imports make a million objects that never die. Searching them for cycles is wasted time.
     gc.set_threshold(200_000, 20, 100)

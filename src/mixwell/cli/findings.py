@@ -57,10 +57,10 @@ class Findings:
             with surviving("--bootstrap", self.failures):
                 self.bootstrap = bootstrap(result, self.X, request.bootstrap, request.seed)
         if request.test:
-            from mixwell.inference import ratio_test
+            from mixwell.inference import likelihood_ratio_test
 
             with surviving("--test", self.failures):
-                self.test = ratio_test(result, self.X, request.test, request.seed)
+                self.test = likelihood_ratio_test(result, self.X, request.test, request.seed)
 
     @property
     def evidence(self) -> dict[str, Any]:

@@ -37,6 +37,8 @@ def option_for(setting: Setting) -> str:
     name, value = setting.name, setting.value
     if name == "transforms" and value:
         return f"--{next(iter(value.values()))} {shlex.quote(','.join(map(str, value)))}"
+    if name == "n_samples":
+        return str(value)
     if name in OPTIONS:
         is_bare = value is None or value is True
         return OPTIONS[name] if is_bare else f"{OPTIONS[name]} {shlex.quote(str(value))}"

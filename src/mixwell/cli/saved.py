@@ -28,7 +28,10 @@ class Saved:
         self.document = document = read_document(path)
         with blaming(path):
             self.na = list_of(document.get("na", []), str, "na", "texts")
-            self.left_out, self.failed = texts_under(document, "left_out"), texts_under(document, "failed")
+            self.left_out, self.failed = (
+                texts_under(document, "left_out"),
+                texts_under(document, "failed"),
+            )
             self.inputs = texts_under(document, "inputs")
             self.by: str | None = None if group is not None else document.get("by")
             if self.by is None:
