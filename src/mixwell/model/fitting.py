@@ -38,8 +38,8 @@ def fit(spec: Spec, X: Any, previous: Result | None = None, **per_row: Any) -> R
 def check_size(spec: Spec, data: Dataset) -> None:
     size = Setting("n_components", spec.size)
     if max(data.n_given, data.n_rows) < spec.size:
-        problem = f" has fewer rows than components: n_samples={data.n_given}, but "
-        raise ValueError(Message(Setting("X"), problem, size, "."))
+        problem = " has fewer rows than components: ", Setting("n_samples", data.n_given)
+        raise ValueError(Message(Setting("X"), *problem, " against ", size, "."))
     if data.highest_label >= spec.size:
         culprit = Setting("labels" if isinstance(spec["init_params"], str) else "init_params")
         problem = f" names the component {data.highest_label}, but with "
