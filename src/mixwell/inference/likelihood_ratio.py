@@ -69,12 +69,12 @@ def likelihood_ratio_test(
     """
     result = as_result(model)
     check_arguments(n_resamples, 1, progress)
-    if row_args.get("labels") is not None:
-        raise ValueError("likelihood_ratio_test takes no labels, since they name the components.")
     rng = generator(random_state)
     spec = _larger(result.spec, result.model.size + 1, int(rng.integers(2**31)))
     with spec.working(), reporting(progress, "Simulating") as report:
         data, null, log_likelihood, notes = refit(result, X, rng, row_args)
+        if data.highest_label >= 0:
+            raise ValueError("The test takes no labels, since they name the components.")
         simulator, seed = Simulator(null, data), int(rng.integers(2**31))
         alternative = fit_data(spec, data, rng)
         larger = alternative.model.mixture
