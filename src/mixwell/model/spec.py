@@ -83,7 +83,7 @@ class Spec:
 
     @property
     def owner_name(self) -> str:
-        return self.owner.__name__ if self.owner else f"The {self.name} family"
+        return self.owner.__name__ if self.owner else f"the {self.name} family"
 
     @property
     def column_kind(self) -> str | None:
