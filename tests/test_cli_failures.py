@@ -42,7 +42,11 @@ FILES = {
         ("fit faithful.csv --family gaussian,student --fix rates", 1, "--fix can hold"),
         ("fit faithful.csv -k 2 --family regression", 1, "--input y"),
         ("fit holes.csv -k 1 --family regression --input y=b", 1, "line 3, column 'b'"),
-        ("fit holes.csv -k 1 --family regression --input y=c", 1, "--input y must be numbers"),
+        (
+            "fit holes.csv -k 1 --family regression --input y=c --exclude b",
+            1,
+            "--input y must be numbers",
+        ),
         ("fit signs.csv -k 1 --column-family b=gamma", 1, "line 6, column 'b'"),
         ("fit faithful.csv -k 2 --column-family waiting=round", 1, "got 'round'"),
         ("fit heights.csv --log label", 1, "--log names 'label', which is left out (two-valued)"),

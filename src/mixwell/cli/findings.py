@@ -115,10 +115,11 @@ def fit_one(plan: Plan, X: Any) -> Findings:
     if wants_steps:
         with working("Retracing the iterations"):
             again, found.steps = iterations(best.spec, X)
-        if abs(again.log_likelihood - best.log_likelihood) > _SAME_OPTIMUM:
+        reached, kept = (result.findings["log_likelihood"] for result in (again, best))
+        if abs(reached - kept) > _SAME_OPTIMUM:
             note = (
                 "The iterations shown are those of another fit of the chosen model, which reached "
-                f"the log-likelihood {again.log_likelihood:.2f}."
+                f"the log-likelihood {reached:.2f}."
             )
             found.result = replace(best, notes=[*best.notes, note])
     return found
