@@ -10,9 +10,9 @@ from pathlib import Path
 import pytest
 from cli_support import ROOT
 from cli_support import mixwell as mixwell
-from mixwell.families.registry import FAMILIES
 
 from mixwell import __version__
+from mixwell.families.registry import FAMILIES
 
 ENVIRONMENT = os.environ | {"PYTHONPATH": str(ROOT / "src"), "TERM": "xterm"}
 FILES = {
@@ -49,6 +49,8 @@ FILES = {
         ),
         ("fit signs.csv -k 1 --column-family b=gamma", 1, "line 6, column 'b'"),
         ("fit faithful.csv -k 2 --column-family waiting=round", 1, "got 'round'"),
+        ("fit faithful.csv --mixing stick-breaking:2 --noise", 1, "--mixing stick-breaking:2.0 c"),
+        ("fit faithful.csv -k 2 --family mixed --dof 4", 1, "--dof or dofs in --start is given"),
         ("fit heights.csv --log label", 1, "--log names 'label', which is left out (two-valued)"),
         ("fit iris.csv -k 2 --labels label", 1, "3 classes, but -k is 2"),
         ("fit faithful.csv -o absent/m.json", 1, "does not exist"),

@@ -11,6 +11,7 @@ OPTIONS = {
     "X": "the table",
     "covariance_type": "--covariance",
     "criterion": "--criterion",
+    "dofs_init": "--dof or dofs in --start",
     "families": "--counts or --column-family",
     "family": "--family",
     "fixed": "--fix",
@@ -40,6 +41,7 @@ def option_for(setting: Setting) -> str:
     if name == "n_samples":
         return str(value)
     if name in OPTIONS:
+        value = ":".join(map(str, value)) if isinstance(value, tuple) else value
         is_bare = value is None or value is True
         return OPTIONS[name] if is_bare else f"{OPTIONS[name]} {shlex.quote(str(value))}"
     if name.endswith("_init"):

@@ -69,7 +69,7 @@ def make_plan(request: Request, inputs: Inputs, families: list[Spec], start: Sta
     given = [name for name, value in settings.items() if value]
     for name in given:
         if not any(name in spec.setting_names for spec in families):
-            raise _misplaced(OPTIONS.get(name, "--dof"), families)
+            raise _misplaced("--dof" if name == "dofs_init" else OPTIONS[name], families)
     specs = [_applied(spec, settings).replace(random_state=request.seed) for spec in families]
     if start:
         specs = [start.apply(specs[0], inputs.columns, keep=given)]

@@ -3,7 +3,6 @@
 import sys
 from collections.abc import Iterable, Mapping
 from itertools import islice
-from typing import Any
 
 from mixwell.cli.terminal import print_summary, write_json
 from mixwell.messages import listed
