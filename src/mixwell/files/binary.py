@@ -9,7 +9,7 @@ from typing import Any, Self
 
 import polars as pl
 
-from mixwell.files import stored
+import mixwell.files.stored as stored
 from mixwell.files.dialect import unique_names
 from mixwell.files.options import TableError
 from mixwell.files.stored import Excerpt, FileRows, StoredFile

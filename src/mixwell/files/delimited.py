@@ -7,7 +7,7 @@ from contextlib import suppress
 
 import polars as pl
 
-from mixwell.files import stored
+import mixwell.files.stored as stored
 from mixwell.files.dialect import ALIGNED_FIELD, COMMENT, QUOTED_FIELD, find_dialect, unique_names
 from mixwell.files.options import SPACES, ReadOptions, TableError
 from mixwell.files.stored import Excerpt, FileRows, StoredFile
