@@ -1,16 +1,10 @@
 """Models as JSON files. docs/model-file.md describes the format."""
 
-from mixwell.storage.documents import FORMAT_VERSION, result_from, to_document
-from mixwell.storage.loading import from_document, load
-from mixwell.storage.text import dumps, read_document, save
-
-__all__ = [
-    "FORMAT_VERSION",
-    "dumps",
-    "from_document",
-    "load",
-    "read_document",
-    "result_from",
-    "save",
-    "to_document",
-]
+from mixwell.storage.documents import FORMAT_VERSION as FORMAT_VERSION
+from mixwell.storage.documents import result_from as result_from
+from mixwell.storage.documents import to_document as to_document
+from mixwell.storage.loading import from_document as from_document
+from mixwell.storage.loading import load as load
+from mixwell.storage.text import dumps as dumps
+from mixwell.storage.text import read_document as read_document
+from mixwell.storage.text import save as save

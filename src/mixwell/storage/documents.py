@@ -2,26 +2,34 @@
 
 from dataclasses import replace
 from numbers import Integral
-from typing import Any
+from typing import Annotated, Any
 
 import numpy as np
+from msgspec import Meta
 
 from mixwell.data.encoding import Encoding
 from mixwell.data.redundancy import Redundancy
-from mixwell.families.checks import checked_array
 from mixwell.families.registry import FAMILIES
 from mixwell.messages import Message, Setting
 from mixwell.model.parameters import build, described, description_names
 from mixwell.model.result import Result, as_result
 from mixwell.model.spec import Spec
 from mixwell.storage.results import findings_of, with_findings
-from mixwell.storage.values import list_of, plain, typed
+from mixwell.storage.values import arrays_in, list_of, plain, typed
 
 FORMAT_VERSION = 1
 
 _BY_COLUMN = ("transforms", "families")
 # These say what the parameters mean, so they stand beside them and not under "settings".
 _DESCRIBING = ("n_components", "covariance_type", "noise", *_BY_COLUMN)
+_OUTLINE: dict[str, tuple[Any, str]] = {
+    "format_version": (Annotated[int, Meta(ge=1)], "a whole number from 1"),
+    "by": (Annotated[str, Meta(min_length=1)], "a column's name"),
+    "columns": (list[str] | None, "a list of names"),
+    "categories": (list[list[str | float | bool]] | None, "lists of text, numbers, true and false"),
+    "settings": (dict, "an object"),
+    **dict.fromkeys(_BY_COLUMN, (dict | None, "an object with an entry for each column")),
+}
 
 
 def to_document(fitted: Any) -> dict[str, Any]:
@@ -88,12 +96,11 @@ def describing_settings(document: dict[str, Any]) -> dict[str, Any]:
     """The settings that give the parameters their meaning."""
     settings = {name: document[name] for name in _DESCRIBING if document.get(name) is not None}
     for name in settings.keys() & _BY_COLUMN:
-        entries = typed(settings[name], dict, name, "an object with an entry for each column")
         # JSON's keys are text, also where they are the positions of columns without names.
-        by_position = not document.get("columns") and all(map(str.isdecimal, entries))
+        by_position = not document.get("columns") and all(map(str.isdecimal, settings[name]))
         settings[name] = {
             int(key) if by_position else key: tuple(value) if isinstance(value, list) else value
-            for key, value in entries.items()
+            for key, value in settings[name].items()
         }
     return settings
 
@@ -103,24 +110,15 @@ def check_outline(document: Any) -> None:
     telling = {"format_version", "weights", *_parameter_names()}
     if not isinstance(document, dict) or not document.keys() & telling:
         raise ValueError("It holds no model: a JSON object with weights and other parameters.")
-    version = typed(document.get("format_version", 1), int, "format_version", "a whole number")
-    if version > FORMAT_VERSION:
+    for key in _OUTLINE.keys() & document.keys():
+        typed(document[key], _OUTLINE[key][0], key, _OUTLINE[key][1])
+    if (version := document.get("format_version", 1)) > FORMAT_VERSION:
         raise ValueError(
             f"Its format_version {version} is newer than the {FORMAT_VERSION} that this release "
             "reads. Upgrade mixwell."
         )
-    if version < 1:
-        raise ValueError(f"There is no format_version {version}.")
-    if "by" in document:
-        typed(document["by"], str, "by", "a column's name")
-        if not (document["by"] and typed(document.get("models"), dict, "models", "an object")):
-            raise ValueError("by and models can't be empty.")
-    if document.get("columns") is not None:
-        list_of(document["columns"], str, "columns", "names")
-    if document.get("categories") is not None:
-        for levels in list_of(document["categories"], list, "categories", "lists"):
-            if not all(isinstance(level, str | int | float) for level in levels):
-                raise ValueError("categories must hold only text, numbers, true and false.")
+    if "by" in document and not typed(document.get("models"), dict, "models", "an object"):
+        raise ValueError("models can't be empty.")
 
 
 def of_group(document: dict[str, Any], group: Any) -> dict[str, Any]:
@@ -147,17 +145,15 @@ def result_from(document: Any, defaults: Spec | None = None) -> Result:
     if document.get("redundancy") is not None:
         if not spec.family.elliptical:
             raise ValueError("redundancy has no meaning in this family.")
-        redundancy = _redundancy(document["redundancy"], encoding.n_columns)
-        encoding = replace(encoding, redundancy=redundancy)
+        encoding = replace(encoding, redundancy=_redundancy(document, encoding.n_columns))
     return with_findings(Result(spec, build(spec, encoding, document)), document)
 
 
 def _with_settings(spec: Spec, document: dict[str, Any]) -> Spec:
     if document.get("weights") is None:
         raise ValueError("weights is missing.")
-    size = len(list_of(document["weights"], int | float, "weights", "numbers"))
-    settings = typed(document.get("settings", {}), dict, "settings", "an object")
-    settings = {"n_components": size} | settings | describing_settings(document)
+    size = len(list_of(plain(document["weights"]), float, "weights", "numbers"))
+    settings = {"n_components": size} | document.get("settings", {}) | describing_settings(document)
     if settings["n_components"] != size:
         raise ValueError(
             f"n_components is {settings['n_components']!r}, but there are {size} weights."
@@ -172,17 +168,15 @@ def _with_settings(spec: Spec, document: dict[str, Any]) -> Spec:
     return spec
 
 
-def _redundancy(given: Any, n_columns: int) -> Redundancy:
-    typed(given, dict, "redundancy", "an object")
+def _redundancy(document: dict[str, Any], n_columns: int) -> Redundancy:
+    given = typed(document["redundancy"], dict, "redundancy", "an object")
     dropped = list_of(given.get("dropped"), int, "redundancy.dropped", "positions")
     kept = sorted(set(range(n_columns)) - set(dropped))
     if not (kept and dropped) or len(kept) + len(dropped) != n_columns:
         raise ValueError(f"redundancy.dropped must name some of the {n_columns} columns, from 0.")
-    shapes = {"slopes": (len(kept),), "intercepts": (), "variances": ()}
-    values = {
-        name: checked_array(given.get(name), (len(dropped), *shape), f"redundancy.{name}")
-        for name, shape in shapes.items()
-    }
+    each = (len(dropped),)
+    shapes = {"slopes": (*each, len(kept)), "intercepts": each, "variances": each}
+    values = arrays_in(document, "redundancy", shapes)
     if (values["variances"] <= 0).any():
         raise ValueError("redundancy.variances must be positive.")
     return Redundancy(np.array(kept), np.array(dropped), **values)

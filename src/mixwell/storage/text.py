@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from functools import partial
 from pathlib import Path
+from statistics import mode
 from typing import Any
 
 from mixwell.files.atomic import PathLike, atomic_write
@@ -57,11 +58,8 @@ def blaming(path: PathLike) -> Iterator[None]:
 
 
 def _without_repeats(pairs: list[tuple[str, Any]]) -> dict[str, Any]:
-    entries: dict[str, Any] = {}
-    for key, value in pairs:
-        if key in entries:
-            raise ValueError(f"{key!r} is given twice.")
-        entries[key] = value
+    if len(entries := dict(pairs)) < len(pairs):
+        raise ValueError(f"{mode(key for key, _ in pairs)!r} is given twice.")
     return entries
 
 

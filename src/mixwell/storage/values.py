@@ -4,7 +4,10 @@ import math
 from collections.abc import Mapping
 from typing import Any
 
+import msgspec
 import numpy as np
+
+from mixwell.families.checks import checked_array
 
 
 def plain(value: Any) -> Any:
@@ -23,19 +26,23 @@ def plain(value: Any) -> Any:
     return value if is_number or value is None else str(value)
 
 
-def typed(value: Any, kind: Any, label: str, need: str) -> Any:
-    """The value, if it is of that kind. True and False are no numbers."""
-    if not isinstance(value, kind) or (isinstance(value, bool) and kind is not bool):
-        raise ValueError(f"{label} must be {need}; got {repr(value)[:40]}.")
-    return value
+def typed(value: Any, kind: Any, label: str, need: str, spelt: bool = False) -> Any:
+    """The value, if it is of that type. A number that is `spelt`, such as "inf", becomes one."""
+    try:
+        return msgspec.convert(value, kind, strict=not spelt)
+    except msgspec.ValidationError as error:
+        raise ValueError(f"{label} must be {need}; got {repr(value)[:40]} ({error}).") from None
+
+
+def arrays_in(document: dict[str, Any], key: str, shapes: dict[str, Any]) -> dict[str, Any]:
+    """The finite numbers of these names and shapes, in the object under `key`."""
+    given = typed(document[key], dict, key, "an object")
+    return {n: checked_array(given.get(n), shape, f"{key}.{n}")[()] for n, shape in shapes.items()}
 
 
 def list_of(value: Any, kind: Any, label: str, need: str) -> list[Any]:
-    need = f"a list of {need}"
-    return [typed(item, kind, label, need) for item in typed(value, list, label, need)]
+    return typed(value, list[kind], label, f"a list of {need}")
 
 
 def texts_under(document: dict[str, Any], key: str) -> dict[str, str]:
-    texts = typed(document.get(key, {}), dict, key, "an object")
-    list_of(list(texts.values()), str, key, "texts")
-    return texts
+    return typed(document.get(key, {}), dict[str, str], key, "an object of texts")
