@@ -11,11 +11,10 @@ import polars as pl
 
 import mixwell.files.stored as stored
 from mixwell.files.dialect import unique_names
-from mixwell.files.options import TableError
+from mixwell.files.options import STORED_INDEX, TableError
 from mixwell.files.stored import Excerpt, FileRows, StoredFile
 
 _BATCHES_IN_PART = 4
-_UNNAMED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 _PLAIN_TYPE = re.compile(
     r"(dictionary<values=)?(null|bool|u?int|\w*float|double|\w*string|date|time|decimal(?!256))"
 )
@@ -48,7 +47,7 @@ class ParquetRows(_SlicedRows):
         lengths = [metadata.row_group(i).num_rows for i in range(metadata.num_row_groups)]
         self._edges, n_rows = [0, *accumulate(lengths)], sum(lengths)
         row_bytes = sum(32 if "string" in str(field.type) else 8 for field in schema)
-        header = ["" if _UNNAMED_INDEX.fullmatch(name) else name for name in schema.names]
+        header = ["" if STORED_INDEX.fullmatch(name) else name for name in schema.names]
         super().__init__(header, (n_rows, len(header)), max(row_bytes, file.size // (n_rows or 1)))
         fields = dict(zip(self.columns, schema, strict=True))
         index = (schema.pandas_metadata or {}).get("index_columns", ())
@@ -57,7 +56,7 @@ class ParquetRows(_SlicedRows):
         self.set_aside = dict.fromkeys(self._foreign, "unsupported type") | {
             name: "index"
             for name, field in fields.items()
-            if field.name in index or _UNNAMED_INDEX.fullmatch(field.name)
+            if field.name in index or STORED_INDEX.fullmatch(field.name)
         }
 
     def _open(self) -> Any:
@@ -76,7 +75,7 @@ class ParquetRows(_SlicedRows):
                         _series(array, name in self._foreign, name in unused).alias(name)
                         for name, array in zip(self.columns, arrays, strict=True)
                     )
-                    yield Excerpt(cells, range(rows.start + 1, rows.stop + 1))
+                    yield cells, range(rows.start + 1, rows.stop + 1)
                 if (start := start + len(batch)) >= last:
                     return
 
@@ -137,4 +136,4 @@ class NpyRows(_SlicedRows):
         for rows in self._spans(self._step):
             # A fresh map for each slice, or the pages already read would stay resident.
             cells = self._frame(self._load()[rows.start : rows.stop])
-            yield Excerpt(cells, range(rows.start + 1, rows.stop + 1))
+            yield cells, range(rows.start + 1, rows.stop + 1)

@@ -4,8 +4,9 @@ import difflib
 import re
 import unicodedata
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
-from typing import NamedTuple
+from dataclasses import dataclass
+from itertools import product
+from typing import Any
 
 import polars as pl
 
@@ -14,20 +15,10 @@ from mixwell.files.options import TableError
 from mixwell.files.table import Table
 from mixwell.messages import listed
 
-
-class _Rule(NamedTuple):
-    takes_text: bool
-    least_values: int  # A number column with fewer distinct ones is left out.
-
-
-_RULES = {
-    "measurements": _Rule(False, 3),
-    "predictors": _Rule(False, 2),
-    "counts": _Rule(False, 1),
-    "joint counts": _Rule(False, 1),
-    "categories": _Rule(True, 2),
-    "any": _Rule(True, 2),
-}
+# By kind of column: a number column with fewer distinct values than this is left out.
+_LEAST_VALUES = {"measurements": 3, "predictors": 2, "counts": 1, "joint counts": 1}
+_TAKING_TEXT = {"categories": 2, "any": 2}
+_LEAST_VALUES |= _TAKING_TEXT
 _FEW_VALUES = ("empty", "constant", "two-valued")
 _ID_NAME = re.compile(r"(?i:(^|[\W_])(id|uuid)$|^id[\W_])|[a-z](Id|ID)$")
 # These may also name ratings and categories, so their values must agree.
@@ -81,30 +72,6 @@ def find_columns(table: Table, names: Iterable[str]) -> list[str]:
     return found
 
 
-@dataclass
-class _Profile:
-    """What has held for a number column in all the rows seen so far."""
-
-    levels: set[float] = field(default_factory=set)  # Three are enough to know.
-    run: range | None = range(0)  # Its values, while they are consecutive integers.
-
-    def add(self, values: pl.Series) -> None:
-        if len(self.levels) < 3:
-            self.levels.update(values.head(100).drop_nulls())
-        if len(self.levels) < 3:
-            self.levels.update(values.drop_nulls().unique().head(3))
-        if self.run is not None:
-            start = self.run.start if self.run else int(values[0] or 0)
-            run = range(start, start + len(self.run) + len(values))
-            ends_match = (values[0], values[-1]) == (run[len(self.run)], run[-1])
-            steady = ends_match and not values.has_nulls() and (values.diff() == 1).all()
-            self.run = run if steady else None
-
-    @property
-    def is_settled(self) -> bool:
-        return len(self.levels) > 2 and self.run is None
-
-
 def _label_reason(table: Table, name: str) -> str | None:
     """Why the column only labels its rows, judged by its name and first cells."""
     cells = column_of(table.sample, name).drop_nulls()
@@ -125,23 +92,28 @@ def _label_reason(table: Table, name: str) -> str | None:
     return "identifier" if is_code or is_key or _ID_NAME.search(name) else None
 
 
-def _value_reasons(
-    table: Table, names: list[str], rule: _Rule, as_text: list[str]
-) -> dict[str, str]:
+def _value_reasons(table: Table, names: list[str], kind: str, as_text: list[str]) -> dict[str, str]:
     """Why number columns are no features, judged by all their rows: files are often sorted."""
-    profiles = {name: _Profile() for name in names}
-    if names:
-        read_all = not table.is_large
-        for frame in [table.read(names, as_text)] if read_all else table.batches(names, as_text):
-            for name, profile in profiles.items():
-                profile.add(column_of(frame, name))
-            if all(profile.is_settled for profile in profiles.values()):
-                break
+    levels: dict[str, set[Any]] = {name: set() for name in names}
+    starts: dict[str, set[Any]] = {name: set() for name in names}  # Value less row: one in a run.
+    n_rows = 0
+    for frame in table.frames(names, as_text) if names else ():
+        rows = pl.int_range(n_rows, n_rows := n_rows + frame.height, eager=True)
+        # The first rows mostly settle it, which saves looking at all.
+        for name, some in product(names, (100, frame.height)):
+            values = column_of(frame, name).head(some)
+            if len(levels[name]) < 3:
+                levels[name].update(values.drop_nulls().unique().head(3))
+            if len(starts[name]) < 2:
+                starts[name].update((values - rows.head(some)).unique().head(2))
+        if all(len(levels[name]) > 2 and len(starts[name]) > 1 for name in names):
+            break
     reasons = {}
-    for name, profile in profiles.items():
-        if len(profile.levels) < rule.least_values:
-            reasons[name] = _FEW_VALUES[len(profile.levels)]
-        elif len(profile.run or ()) >= _LONG_RUN and (len(names) > 1 or rule.takes_text):
+    may_count = n_rows >= _LONG_RUN and (len(names) > 1 or kind in _TAKING_TEXT)
+    for name in names:
+        if len(levels[name]) < _LEAST_VALUES[kind]:
+            reasons[name] = _FEW_VALUES[len(levels[name])]
+        elif may_count and len(starts[name]) == 1 and starts[name].pop() % 1 == 0:
             reasons[name] = "row number"
     return reasons
 
@@ -169,8 +141,10 @@ def choose_columns(
 
     Read them with ``table.read(used, as_text)``.
     """
-    if not (rule := _RULES.get(column_kind)):
-        raise ValueError(f"column_kind must be one of {', '.join(_RULES)}; got {column_kind!r}.")
+    if column_kind not in _LEAST_VALUES:
+        raise ValueError(
+            f"column_kind must be one of {listed(_LEAST_VALUES)}; got {column_kind!r}."
+        )
     named = list(dict.fromkeys(find_columns(table, columns or ())))
     declared = find_columns(table, categorical)
     reasons = dict.fromkeys(
@@ -191,7 +165,7 @@ def choose_columns(
         if name in declared or name in named:
             if kind == "empty":
                 raise TableError(f"Column {name!r} of {table.name} has no values.")
-            if not rule.takes_text and (name in declared or kind != "number"):
+            if column_kind not in _TAKING_TEXT and (name in declared or kind != "number"):
                 raise TableError(
                     f"Column {name!r} of {table.name} holds categories such as "
                     f"{table.sample[name][0]!r}, but this family needs numbers.\n"
@@ -201,7 +175,7 @@ def choose_columns(
             reasons[name] = table.set_aside.get(name, kind)
         elif reason := _label_reason(table, name):
             reasons[name] = reason
-        elif kind == "text" and not rule.takes_text:
+        elif kind == "text" and column_kind not in _TAKING_TEXT:
             reasons[name] = "text"
     as_text = [name for name in declared if name not in reasons]
     numbers = [
@@ -210,7 +184,7 @@ def choose_columns(
         if table.kinds[name] == "number" and name not in reasons and name not in as_text
     ]
     # Run for named columns too, so that a stray word is reported before any fitting.
-    by_value = _value_reasons(table, numbers, rule, [*as_text, *reserved])
+    by_value = _value_reasons(table, numbers, column_kind, [*as_text, *reserved])
     if not named:
         reasons |= by_value
     left_out = {name: reasons[name] for name in table.columns if name in reasons}

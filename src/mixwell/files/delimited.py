@@ -8,7 +8,7 @@ from contextlib import suppress
 import polars as pl
 
 import mixwell.files.stored as stored
-from mixwell.files.dialect import ALIGNED_FIELD, COMMENT, QUOTED_FIELD, find_dialect, unique_names
+from mixwell.files.dialect import ALIGNED_FIELD, COMMENT, find_dialect
 from mixwell.files.options import SPACES, ReadOptions, TableError
 from mixwell.files.stored import Excerpt, FileRows, StoredFile
 
@@ -44,8 +44,7 @@ class DelimitedRows(FileRows):
             while head.count("\n") < n_lines and (more := self._read(text, _HEAD_SIZE)):
                 head += more
         self.dialect = find_dialect(head.lstrip("\ufeff").split("\n"), options, self.name)
-        self.header, self.decimal = self.dialect.header, self.dialect.decimal
-        self.columns = unique_names(self.header or [""] * self.dialect.width)
+        _, self.decimal, self.header, self.columns, *_ = self.dialect
         if options.encoding is None and not self._encoding.lower().startswith("utf"):
             self.dialect.notes.append(
                 f"Read the text as {encoding} (--encoding if it looks wrong)."
@@ -125,7 +124,7 @@ class DelimitedRows(FileRows):
         line = self.dialect.lines_before_data + 1
         for chunk in self._chunks():
             if (cells := self._parse_if_regular(chunk, numbers)) is not None:
-                yield Excerpt(cells, range(line, line + cells.height))
+                yield cells, range(line, line + cells.height)
                 line += cells.height
             else:
                 yield self._parse_by_record(chunk, line, numbers)
@@ -173,35 +172,18 @@ class DelimitedRows(FileRows):
                 return None
         return cells
 
-    def _records(self, chunk: bytes, first_line: int) -> pl.DataFrame:
-        """The text and line of each record; a quoted cell may span lines."""
-        text = pl.col("text")
-        lines = pl.DataFrame({"text": chunk.decode().split("\n")[:-1]})
-        lines = lines.with_columns(line=pl.int_range(pl.len()) + first_line)
-        odd = (text.str.count_matches('"', literal=True) % 2 == 1) & ~text.str.contains(COMMENT)
-        opens = re.compile(f'(^|[{self._escaped}]) *"([^"]|"")*$')
-        spans: list[int] = []
-        start = None
-        for content, line in lines.filter(odd).iter_rows():
-            if start is not None:
-                spans.extend(range(start + 1, line + 1))
-                start = None
-            elif opens.search(content):
-                start = line
-        if start is not None:
-            raise TableError(f"{self.name}, line {start}: a quote is opened and never closed.")
-        if not spans:
-            return lines
-        record = (~pl.col("line").is_in(spans)).cum_sum().alias("record")
-        return lines.group_by(record, maintain_order=True).agg(
-            text.str.join("\n"), pl.col("line").first()
-        )
-
     def _parse_by_record(self, chunk: bytes, first_line: int, numbers: Collection[str]) -> Excerpt:
         """Drop empty rows and comments, and refuse ragged rows, keeping track of lines."""
         text, fields, width = pl.col("text"), pl.col("fields"), len(self.columns)
         separator = self._escaped
-        records = self._records(chunk, first_line)
+        field = rf'(?: *"(?:[^"]|"")*" *|[^{separator}\n]*)'
+        if b'"' in chunk:  # A quoted cell may span lines, but a quote in a comment opens none.
+            whole = rf"(?:{COMMENT[1:]}.*|{field}(?:{separator}{field})*)\n"
+            texts = pl.Series([chunk.decode()]).str.extract_all(whole)[0].str.strip_suffix("\n")
+        else:
+            texts = pl.Series(chunk.decode().split("\n")[:-1])
+        spans = text.str.count_matches("\n", literal=True).cast(pl.Int64) + 1
+        records = texts.to_frame("text").with_columns(line=spans.cum_sum() - spans + first_line)
         n_records = records.height
         is_empty = text.str.contains(rf"^[\s\x1a{separator}]*$")
         if width > 1:
@@ -209,23 +191,10 @@ class DelimitedRows(FileRows):
         records = records.filter(~is_empty & ~text.str.contains(COMMENT))
         if self.dialect.separator == SPACES:
             records = records.with_columns(text.str.extract_all(ALIGNED_FIELD).list.join("\t"))
-        bare = text
         if b'"' in chunk:
-            # Polars honours a quote only at the very start of a field, and pairs all the others.
-            field = rf'(?: *"(?:[^"]|"")*" *|[^{separator}]*){separator}'
-            cell = pl.element().str.head(-1)
-            quoted = cell.str.contains(r'^ *"([^"]|"")*" *$')
-            requoted = (
-                pl.when(quoted)
-                .then(cell.str.strip_chars(" "))
-                .when(cell.str.contains('"', literal=True))
-                .then('"' + cell.str.replace_all('"', '""', literal=True) + '"')
-                .otherwise(cell)
-            )
-            cells = (text + self._separator).str.extract_all(field).list.eval(requoted)
-            records = records.with_columns(cells.list.join(self._separator))
-            bare = text.str.replace_all(QUOTED_FIELD.format(separator), "${1}")
-        records = records.with_columns(fields=bare.str.count_matches(separator) + 1)
+            records = self._requoted(records, field)
+        else:
+            records = records.with_columns(fields=text.str.count_matches(separator) + 1)
         # With the right number of fields, "#1,..." or "#N/A,..." is a row and not a comment.
         records = records.filter((fields == width) | ~text.str.starts_with("#"))
         ragged = records.filter(fields != width)
@@ -236,6 +205,26 @@ class DelimitedRows(FileRows):
             )
         self._skipped[first_line] = n_records - records.height
         if records.is_empty():
-            return Excerpt(pl.DataFrame(schema=dict.fromkeys(self.columns, pl.String)), [])
+            return pl.DataFrame(), []
         rows = records["text"].str.join("\n").item() + "\n"
-        return Excerpt(self._parse(rows.encode(), numbers), records["line"].to_list())
+        return self._parse(rows.encode(), numbers), records["line"].to_list()
+
+    def _requoted(self, records: pl.DataFrame, field: str) -> pl.DataFrame:
+        """Polars honours a quote only at the very start of a field, and pairs all the others."""
+        cells, cell = pl.col("text"), pl.element().str.head(-1)
+        records = records.with_columns(
+            (cells + self._separator).str.extract_all(field + self._escaped)
+        )
+        is_open = cells.list.eval(cell.str.contains(r'^ *"([^"]|"")*$')).list.any()
+        for line in records.filter(is_open)["line"]:
+            raise TableError(f"{self.name}, line {line}: a quote is opened and never closed.")
+        requoted = (
+            pl.when(cell.str.contains(r'^ *"([^"]|"")*" *$'))
+            .then(cell.str.strip_chars(" "))
+            .when(cell.str.contains('"', literal=True))
+            .then('"' + cell.str.replace_all('"', '""', literal=True) + '"')
+            .otherwise(cell)
+        )
+        return records.with_columns(
+            cells.list.eval(requoted).list.join(self._separator), fields=cells.list.len()
+        )

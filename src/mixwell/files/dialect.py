@@ -4,7 +4,6 @@ import csv
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice
 from typing import NamedTuple
 
@@ -13,20 +12,18 @@ import polars as pl
 from mixwell.files.cells import find_decimal, is_number, is_word, kind_of, unit_of, without_unit
 from mixwell.files.options import SPACES, ReadOptions, TableError
 
-COMMENT = r"^\s*(#+(\s|$)|```|//\s)"
+COMMENT = r"^[ \t]*(#+([ \t]|(?m:$))|```|//[ \t])"
 ALIGNED_FIELD = r'"(?:[^"]|"")*"|[^ \t]+'
-QUOTED_FIELD = r'(^|[{0}]) *"(?:[^"]|"")*"'
 _SAMPLE_CELLS = 5_000
 _SAMPLE_LINES = 100
 _HEADER_ADVICE = "Say which with --header or --no-header."
 
 
-@dataclass(frozen=True)
-class Dialect:
+class Dialect(NamedTuple):
     separator: str
     decimal: str | None
     header: list[str] | None
-    width: int
+    columns: list[str]
     lines_before_data: int
     notes: list[str]
 
@@ -275,4 +272,4 @@ def find_dialect(lines: list[str], options: ReadOptions, file: str) -> Dialect:
     decimal = options.decimal or find_decimal(cells, separator, file)
     if decimal == "," and options.decimal is None:
         notes.append("Read commas in numbers as decimal marks.")
-    return Dialect(separator, decimal, header, len(names), before, notes)
+    return Dialect(separator, decimal, header, names, before, notes)

@@ -5,6 +5,8 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 SPACES = " "
+# The columns in which pandas and Dask store an index that has no name.
+STORED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 _SEPARATOR_NAMES = {"tab": "\t", "\\t": "\t", "space": SPACES, "comma": ",", "semicolon": ";"}
 
 

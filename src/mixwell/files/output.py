@@ -22,8 +22,7 @@ def write_csv(frames: Iterable[pl.DataFrame] | pl.DataFrame, path: PathLike | No
     with atomic_write("-" if path is None else path) as file:
         for index, frame in enumerate([frames] if isinstance(frames, pl.DataFrame) else frames):
             if index == 0:
-                names = pl.DataFrame([frame.columns], orient="row")
-                file.write(_encode(names))
+                file.write(_encode(pl.DataFrame([frame.columns], orient="row")))
             for rows in frame.iter_slices(_ROWS_PER_WRITE):
                 file.write(_encode(rows))
 

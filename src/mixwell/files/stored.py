@@ -10,12 +10,14 @@ from collections.abc import Collection, Iterator, Mapping, Sequence
 from functools import cached_property
 from itertools import dropwhile
 from pathlib import Path
-from typing import IO, NamedTuple, Self, cast
+from typing import IO, Self, cast
 from urllib.parse import unquote
 
 import polars as pl
 
 BATCH_BYTES = 32 * 2**20
+# Consecutive rows, with the line (or row) of the file at which each starts.
+Excerpt = tuple[pl.DataFrame, Sequence[int]]
 
 
 class StoredFile:
@@ -72,13 +74,6 @@ def _is_record(name: str) -> bool:
     return name.startswith("_") and "=" not in name
 
 
-class Excerpt(NamedTuple):
-    """Consecutive rows, with the line (or row) of the file at which each starts."""
-
-    cells: pl.DataFrame
-    lines: Sequence[int]
-
-
 class FileRows:
     """The rows of one file. Each format has a subclass."""
 
@@ -86,7 +81,7 @@ class FileRows:
     header: list[str] | None
     columns: list[str]
     size: int  # Roughly the bytes that the rows take once unpacked.
-    position = "row"  # What `Excerpt.lines` counts.
+    position = "row"  # What an excerpt's lines count.
     decimal: str | None = None
     singles: Collection[str] = ()  # The columns stored as float32.
     set_aside: Mapping[str, str] = {}  # Why the file itself marks a column as no feature.

@@ -3,7 +3,7 @@
 import copy
 import os
 import zlib
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 
@@ -15,12 +15,14 @@ from mixwell.files.cells import Kind, column_of, kind_of, to_numbers, to_text, u
 from mixwell.files.delimited import DelimitedRows
 from mixwell.files.options import ReadOptions, TableError
 from mixwell.files.sheets import sheet_rows
-from mixwell.files.stored import Excerpt, FileRows, StoredFile, find_files
+from mixwell.files.stored import FileRows, StoredFile, find_files
 from mixwell.messages import listed
 
 LARGE_BYTES = 2**28
 _SAMPLE_CELLS = 300
 _DEFAULTS = ReadOptions()
+_Names = Sequence[str] | None  # None is every column
+_Located = tuple[FileRows, pl.DataFrame, Sequence[int]]  # an excerpt, led by its file
 
 
 @contextmanager
@@ -50,13 +52,8 @@ def _rows_of(file: StoredFile, options: ReadOptions) -> FileRows:
         return DelimitedRows(file, options)
 
 
-def open_table(path: PathLike, options: ReadOptions = _DEFAULTS) -> "Table":
-    """Open a file, a folder or glob of files with the same columns, or ``"-"`` (standard input)."""
-    return Table(os.fspath(path), options)
-
-
 class Table:
-    """Rows from one or more files.
+    """A file, a folder or glob of files with the same columns, or ``"-"`` (standard input).
 
     Attributes
     ----------
@@ -73,8 +70,8 @@ class Table:
     is_large : whether the table should be streamed instead of read whole.
     """
 
-    def __init__(self, path: str, options: ReadOptions) -> None:
-        files = find_files(path)
+    def __init__(self, path: PathLike, options: ReadOptions = _DEFAULTS) -> None:
+        files = find_files(path := os.fspath(path))
         first = _rows_of(files[0], options)
         if isinstance(first, DelimitedRows):
             # A short part may hold too little to tell these from.
@@ -102,7 +99,7 @@ class Table:
         # "98,99" is two marks, unless the file writes its numbers in that way.
         marks = list(map(str, options.na))
         self.na = marks if first.decimal == "," else [p for mark in marks for p in mark.split(",")]
-        self._parsed: tuple[set[str], set[str], list[tuple[FileRows, Excerpt]]] | None = None
+        self._parsed: tuple[set[str], set[str], list[_Located]] | None = None
         self._find_kinds()
 
     @property
@@ -134,7 +131,7 @@ class Table:
 
     def _excerpts(
         self, numbers: Collection[str] = (), wanted: Collection[str] | None = None
-    ) -> Iterator[tuple[FileRows, Excerpt]]:
+    ) -> Iterator[_Located]:
         unused = () if wanted is None else self.set_aside.keys() - wanted
         for rows in self._files:
             keys = [
@@ -145,12 +142,12 @@ class Table:
             with _reporting_damage(rows.file.name):
                 for cells, lines in rows.excerpts(set(numbers) - self.units.keys(), unused):
                     if lines:
-                        yield rows, Excerpt(cells.with_columns(keys) if keys else cells, lines)
+                        yield rows, cells.with_columns(keys) if keys else cells, lines
 
     def _find_kinds(self) -> None:
         self.kinds: dict[str, Kind] = dict.fromkeys(self.columns, "empty")
         self.units: dict[str, str] = {}
-        for number, (_, (cells, _)) in enumerate(self._excerpts()):
+        for number, (_, cells, _) in enumerate(self._excerpts()):
             if number == 0:
                 self.sample = cells.head(_SAMPLE_CELLS)
             for name in self.columns:
@@ -178,12 +175,10 @@ class Table:
         numeric = {name for name, kind in self.kinds.items() if kind in ("number", "empty")}
         return numeric - set(as_text)
 
-    def _typed(
-        self, rows: FileRows, excerpt: Excerpt, columns: Sequence[str] | None, numbers: set[str]
-    ) -> pl.DataFrame:
-        typed = []
+    def _typed(self, part: _Located, columns: _Names, numbers: set[str]) -> pl.DataFrame:
+        (rows, written, lines), typed = part, []
         for name in self.columns if columns is None else columns:
-            cells, unit = column_of(excerpt.cells, name), self.units.get(name, "")
+            cells, unit = column_of(written, name), self.units.get(name, "")
             if name not in numbers:
                 typed.append(to_text(cells, self.na).alias(name))
                 continue
@@ -192,7 +187,7 @@ class Table:
                 cell = str(cells[stray]).strip()
                 marks = ", --decimal to name the decimal mark" * bool({*",."} & {*cell})
                 raise TableError(
-                    f"{rows.file.name}, {rows.position} {excerpt.lines[stray]}, column {name!r}: "
+                    f"{rows.file.name}, {rows.position} {lines[stray]}, column {name!r}: "
                     f"{cell[:40]!r} is not a finite number{unit and f' in {unit}'}.\nUse --na if "
                     f"it marks a gap{marks}, or --exclude or --categorical for the column."
                 )
@@ -200,46 +195,50 @@ class Table:
             typed.append(values.cast(dtype).alias(name))
         return pl.DataFrame(typed)
 
-    def read(
-        self, columns: Sequence[str] | None = None, as_text: Collection[str] = ()
-    ) -> pl.DataFrame:
+    def read(self, columns: _Names = None, as_text: Collection[str] = ()) -> pl.DataFrame:
         """All rows: numbers as floats, the rest and `as_text` as String, gaps as null."""
         numbers, wanted = self._numbers(as_text), set(self.columns if columns is None else columns)
         if not (held := self._parsed) or held[0] & (wanted - numbers) or held[1] & wanted:
             held = numbers, self.set_aside.keys() - wanted, list(self._excerpts(numbers, wanted))
         self._parsed = held
-        return pl.concat([self._typed(*part, columns, numbers) for part in held[2]])
+        return pl.concat([self._typed(part, columns, numbers) for part in held[2]])
 
     def batches(
-        self, columns: Sequence[str] | None = None, as_text: Collection[str] = ()
+        self, columns: _Names = None, as_text: Collection[str] = ()
     ) -> Iterator[pl.DataFrame]:
         """The rows of `read`, in frames of bounded size and one schema."""
         numbers = self._numbers(as_text)
-        for rows, excerpt in self._excerpts(numbers, columns):
-            yield self._typed(rows, excerpt, columns, numbers)
+        return (self._typed(part, columns, numbers) for part in self._excerpts(numbers, columns))
+
+    def frames(self, columns: Sequence[str], as_text: Collection[str]) -> Iterable[pl.DataFrame]:
+        """The batches of a large table, or else all rows at once."""
+        return self.batches(columns, as_text) if self.is_large else [self.read(columns, as_text)]
 
     def batches_with_cells(
-        self, columns: Sequence[str] | None = None, as_text: Collection[str] = ()
+        self, columns: _Names = None, as_text: Collection[str] = ()
     ) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
         """Pairs of a typed batch and the same rows with every column as it was written.
 
         Only decimal commas change, to points, as in the numbers that will stand beside them.
         """
         numbers = self._numbers(as_text)
-        for rows, excerpt in self._excerpts():
+        for rows, cells, lines in self._excerpts():
             written = pl.DataFrame(
-                with_points(column_of(excerpt.cells, name)).alias(name)
+                with_points(column_of(cells, name)).alias(name)
                 if rows.decimal == "," and self.kinds[name] == "number"
-                else excerpt.cells[name]
+                else cells[name]
                 for name in self.columns
             )
-            yield self._typed(rows, excerpt, columns, numbers), written
+            yield self._typed((rows, cells, lines), columns, numbers), written
 
     def locate(self, row: int) -> str:
         """Where data row `row` (from 0) is, such as ``"data.csv, line 12"``. Reads up to it."""
         rest = row
-        for rows, (_, lines) in self._excerpts(wanted=()):
+        for rows, _, lines in self._excerpts(wanted=()):
             if 0 <= rest < len(lines):
                 return f"{rows.file.name}, {rows.position} {lines[rest]}"
             rest -= len(lines)
         raise IndexError(f"{self.name} has no row {row}.")
+
+
+open_table = Table
