@@ -17,8 +17,8 @@ from mixwell.data.tables import TABLE, CellError
 from mixwell.data.transforms import Transform
 from mixwell.messages import Message, Setting, listed
 
-_TRUTHS = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True)
-_TRUTHS |= dict.fromkeys(["false", "f", "no", "n", "0", "0.0"], False)
+TRUTHS = dict.fromkeys(["true", "t", "yes", "y", "1", "1.0"], True)
+TRUTHS |= dict.fromkeys(["false", "f", "no", "n", "0", "0.0"], False)
 
 
 @dataclass(frozen=True)
@@ -106,17 +106,10 @@ class Encoding:
         return values if tables.is_frame(table) else beside(table, values)
 
     @cached_property
-    def _arrays(self) -> dict[int, Array]:
-        return {j: self.categories(j) for j in self.levels}
-
-    @cached_property
     def _ascending(self) -> dict[int, Array]:
         """The levels that are numbers in order, which a search finds at once."""
-        return {
-            j: a
-            for j, a in self._arrays.items()
-            if a.dtype.kind in "iuf" and (a[1:] > a[:-1]).all()
-        }
+        numbers = {j: a for j in self.levels if (a := self.categories(j)).dtype.kind in "iuf"}
+        return {j: a for j, a in numbers.items() if (a[1:] > a[:-1]).all()}
 
     def codes(self, table: Any, j: int) -> Array:
         """Each row's place among the column's levels. One that the fit never saw is a gap."""
@@ -162,7 +155,7 @@ class Encoding:
         for j, transform in self.transforms.items():
             columns[j] = transform.invert(columns[j])
         for j in self.levels:
-            columns[j] = self._arrays[j][columns[j].astype(np.intp)]
+            columns[j] = self.categories(j)[columns[j].astype(np.intp)]
         kinds = {column.dtype.kind for column in columns}
         return np.stack(
             columns, axis=1, dtype=None if kinds <= {*"iuf"} or kinds == {"b"} else object
@@ -193,15 +186,15 @@ def as_level(cell: Any) -> Any:
     return cell if isinstance(cell, int) else str(cell)
 
 
-def truth_of(cell: Any) -> bool | None:
+def _truth_of(cell: Any) -> bool | None:
     """What a cell says, if it is a truth value in one of the usual spellings."""
-    return _TRUTHS.get(_spelt(cell).strip().lower())
+    return TRUTHS.get(_spelt(cell).strip().lower())
 
 
 def level_codes(levels: list[Any], cells: Iterable[Any]) -> Array:
     """Each cell's place among the levels, or NaN. A file has "2" and "TRUE" for 2 and True."""
-    truths = set(map(truth_of, levels))
-    meaning = truth_of if None not in truths and len(truths) == len(levels) else _spelt
+    truths = set(map(_truth_of, levels))
+    meaning = _truth_of if None not in truths and len(truths) == len(levels) else _spelt
     known = {key: code for code, level in enumerate(levels) for key in (meaning(level), level)}
 
     def code(cell: Any) -> float:

@@ -11,7 +11,7 @@ import numpy as np
 from mixwell._types import Array
 from mixwell.compute.rows import beside, is_sparse, to_host
 from mixwell.data import tables
-from mixwell.data.encoding import Encoding, as_level, level_codes, truth_of
+from mixwell.data.encoding import TRUTHS, Encoding, as_level, level_codes
 from mixwell.sources.base import Chunk
 
 
@@ -113,19 +113,10 @@ def _duration(text: str) -> timedelta:
     return timedelta(days, seconds, minutes=minutes, hours=hours)
 
 
-def _truth(text: str) -> bool:
-    if (truth := truth_of(text)) is None:
-        raise ValueError(text)
-    return truth
-
-
 _READERS: dict[str, Callable[[str], Any]] = {
-    "boolean": _truth,
-    "bool": _truth,
-    "string": str,
-    "categorical": str,
-    "int": int,
-    "uint": int,
+    **dict.fromkeys(["boolean", "bool"], lambda text: TRUTHS[text.strip().lower()]),
+    **dict.fromkeys(["string", "categorical"], str),
+    **dict.fromkeys(["int", "uint"], int),
     "float": float,
     "decimal": Decimal,
     "date": lambda text: date.fromisoformat(text[:10]),

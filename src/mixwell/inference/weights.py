@@ -10,7 +10,7 @@ import numpy as np
 from mixwell._types import Array
 from mixwell.compute.rows import Rows
 from mixwell.data.dataset import Dataset
-from mixwell.sources.base import Derived, InMemory, Source
+from mixwell.sources.base import InMemory, Source
 
 _MOST_WEIGHTS = 1 << 22  # 32 MB
 
@@ -51,9 +51,6 @@ class _Redrawn(Source):
 
     def map(self, function: Callable[..., Any], *per_block: Sequence[Any]) -> Iterator[Any]:
         return self.source.map(partial(_on_resampled, function), self.draws, *per_block)
-
-    def convert(self, function: Callable[[Any], Any]) -> Source:
-        return Derived(self, function)
 
 
 def _total_weight(rows: Rows) -> float:

@@ -14,6 +14,7 @@ from mixwell.messages import Message, Setting
 from mixwell.sources.frames import as_frame
 
 BLOCK_CELLS = 1 << 22  # 32 MB of float64: small beside memory, and long beside a block's overhead
+added = functools.partial(functools.reduce, operator.add)
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,10 @@ class Chunk:
                 per_row[key] = frame[:, places[0] if isinstance(given, str) else places].to_native()
         rest = [j for name, j in place.items() if name not in taken]
         return Chunk(frame[:, rest].to_native(), first_row, per_row)
+
+    def rows(self, start: int, stop: int) -> "Chunk":
+        own = cut(self.per_row, start, stop)
+        return Chunk(rows_of(self.table, start, stop), self.first_row + start, own)
 
 
 def names_in(given: Any) -> list[str]:
@@ -81,12 +86,12 @@ class Source(ABC):
     def map(self, function: Callable[..., Any], *per_block: Sequence[Any]) -> Iterator[Any]:
         """`function(block, *its arguments)` for each block, in order."""
 
-    @abstractmethod
     def convert(self, function: Callable[[Any], Any]) -> "Source":
         """A source of `function(block)`, to be read many times.
 
         The function may be called again for a block, and must then give the same.
         """
+        return Derived(self, function)
 
     def with_per_row(self, **per_row: Any) -> "Source":
         """The same chunks with these further arguments, given for all rows."""
@@ -97,7 +102,7 @@ class Source(ABC):
 
     def first(self) -> Any:
         """The first block, or enough of its rows to tell the columns and their types."""
-        return next(self.map(_itself))
+        return next(self.map(lambda block: block))
 
     def gather(self, function: Callable[[Any], Any]) -> Any:
         """The arrays `function(block)`, which have an entry for each row, as one."""
@@ -105,11 +110,7 @@ class Source(ABC):
 
     def total(self, function: Callable[[Any], Any]) -> Any:
         """The sum of `function(block)`, added in an order that depends on the blocks alone."""
-        return functools.reduce(operator.add, self.map(function))
-
-
-def _itself(block: Any) -> Any:
-    return block
+        return added(self.map(function))
 
 
 def stacked(results: Iterable[Any]) -> Any:
@@ -137,9 +138,6 @@ class InMemory(Source):
     def map(self, function: Callable[..., Any], *per_block: Sequence[Any]) -> Iterator[Any]:
         return map(function, self.blocks, *per_block)
 
-    def total(self, function: Callable[[Any], Any]) -> Any:
-        return function(self.blocks[0]) if len(self.blocks) == 1 else super().total(function)
-
     def convert(self, function: Callable[[Any], Any]) -> "InMemory":
         return InMemory(*self.map(function))
 
@@ -155,9 +153,6 @@ class Derived(Source):
 
     def total(self, function: Callable[[Any], Any]) -> Any:
         return self.parent.total(functools.partial(_after, self.conversion, function))
-
-    def convert(self, function: Callable[[Any], Any]) -> "Derived":
-        return Derived(self, function)
 
 
 def _after(conversion: Any, function: Any, block: Any, *arguments: Any) -> Any:

@@ -1,13 +1,12 @@
 """Dask arrays and frames. Functions go to the blocks, and only their results come back."""
 
-import functools
 import math
-import operator
 from bisect import bisect_left, bisect_right
 from collections.abc import Callable, Iterator, Sequence
-from functools import partial
+from dataclasses import dataclass
+from functools import cached_property, partial
 from itertools import accumulate, pairwise
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import dask
 import dask.array as da
@@ -16,21 +15,9 @@ import numpy as np
 from mixwell.compute import threads
 from mixwell.messages import Message, Setting
 from mixwell.sources import base
-from mixwell.sources.base import (
-    Chunk,
-    Derived,
-    Source,
-    check_lengths,
-    cut,
-    is_array,
-    rows_of,
-    stacked,
-)
+from mixwell.sources.base import Chunk, Source, check_lengths, is_array, rows_of, stacked
 from mixwell.sources.frames import shape_error
 from mixwell.sources.spill import Spill
-
-if TYPE_CHECKING:
-    from mixwell.sources.files import Files
 
 _LEAST_TASKS = 16  # small chunks are joined, but into no fewer than this, to share among workers
 _FAN_IN = 32  # results that one task, or the client, adds up
@@ -66,13 +53,15 @@ def from_collection(X: Any, **per_row: Any) -> "Delayed":
     return Delayed(chunks, lengths, empty)
 
 
-def from_files(files: "Files") -> "Delayed":
-    """The workers read the files, which they must see under the same paths."""
-    parts = files.parts()
+def from_files(files: Any) -> "Delayed":
+    """The workers read the `Files`, which they must see under the same paths."""
+    if given := [key for key, given in files.per_row.items() if is_array(given)]:
+        problem = Setting(given[0]), " must be a column, not an array."
+        raise ValueError(Message("With files on a cluster, ", *problem))
+    tables = files.table.parts()
+    parts = [type(files)(own, files.columns, files.as_text, **files.per_row) for own in tables]
     chunks = [dask.delayed(part.first, pure=False)() for part in parts]
-    source = Delayed(chunks, None, None, [part.table.name for part in parts])
-    source.notes = files.notes
-    return source
+    return Delayed(chunks, None, None, [table.name for table in tables], files.notes)
 
 
 def _spans(lengths: Sequence[int], enough: float) -> list[slice]:
@@ -121,56 +110,43 @@ def _chunk(tables: list[Any], first_row: int, per_row: dict[str, Any]) -> Chunk:
     return Chunk.of(stacked(tables), first_row, **per_row)
 
 
-def _head(chunk: Chunk) -> Chunk:
-    return Chunk(
-        rows_of(chunk.table, 0, _HEAD_ROWS), chunk.first_row, cut(chunk.per_row, 0, _HEAD_ROWS)
-    )
+def _run(function: Callable[..., Any], place: str | None, *arguments: Any) -> Any:
+    """As a worker runs it. Bound by `partial`, the function is nothing that Dask looks inside."""
+    try:
+        with np.errstate(all="ignore"), threads.using(1):
+            return function(*arguments)
+    except ValueError as error:
+        if place and hasattr(error, "row"):
+            error.add_note(f"Rows are counted from the start of {place}.")
+        raise
 
 
-class _Task:
-    """A function as a worker runs it. Dask would look inside a plain tuple or data class."""
-
-    def __init__(self, function: Callable[..., Any], place: str | None = None) -> None:
-        self.function, self.place = function, place
-
-    def __call__(self, *arguments: Any) -> Any:
-        try:
-            with np.errstate(all="ignore"), threads.using(1):
-                return self.function(*arguments)
-        except ValueError as error:
-            if self.place and hasattr(error, "row"):
-                error.add_note(f"Rows are counted from the start of {self.place}.")
-            raise
-
-
+@dataclass(eq=False)
 class Delayed(Source):
     """Chunks that are yet to be computed. `places` name them if their `lengths` are unknown.
 
     `empty` is a chunk without rows, which shows what a function returns without computing any.
     """
 
-    def __init__(
-        self,
-        chunks: list[Any],
-        lengths: list[int] | None,
-        empty: Chunk | None,
-        places: list[str] | None = None,
-    ) -> None:
-        self.chunks, self.lengths, self.empty = chunks, lengths, empty
-        self.places: Sequence[str | None] = places or [None] * len(chunks)
+    chunks: list[Any]
+    lengths: list[int] | None
+    empty: Chunk | None
+    places: Sequence[str] = ()
+    notes: Sequence[str] = ()
 
     def _tasks(self, function: Callable[..., Any], *per_block: Sequence[Any]) -> list[Any]:
+        places: Sequence[str | None] = self.places or [None] * len(self.chunks)
         return [
-            dask.delayed(_Task(function, place), name=None, pure=False)(*arguments)
-            for place, *arguments in zip(self.places, self.chunks, *per_block, strict=False)
+            dask.delayed(partial(_run, function, place), pure=False)(*arguments)
+            for place, *arguments in zip(places, self.chunks, *per_block, strict=False)
         ]
 
     def map(self, function: Callable[..., Any], *per_block: Sequence[Any]) -> Iterator[Any]:
         return iter(_computed(self._tasks(function, *per_block)))
 
-    @functools.cached_property
+    @cached_property
     def _first(self) -> Chunk:
-        return _computed([dask.delayed(_head)(self.chunks[0])])[0]
+        return _computed([dask.delayed(Chunk.rows)(self.chunks[0], 0, _HEAD_ROWS)])[0]
 
     def first(self) -> Chunk:
         return self._first
@@ -178,9 +154,7 @@ class Delayed(Source):
     def convert(self, function: Callable[[Any], Any]) -> Source:
         if client := _client():
             return Held(client, client.compute(self._tasks(function)))
-        spill = Spill()  # without a cluster, Dask would keep every block in memory
-        spill.records = _computed(self._tasks(lambda chunk: spill.keep(function(chunk))))
-        return spill
+        return Spill().filled(self, function)  # or Dask would keep every block in memory
 
     def gather(self, function: Callable[[Any], Any]) -> Any:
         like, tasks = function(self.empty or self.first()), self._tasks(function)
@@ -225,18 +199,12 @@ class Held(Source):
         self._submit = partial(client.map, pure=False, key="mixwell")
 
     def map(self, function: Callable[..., Any], *per_block: Sequence[Any]) -> Iterator[Any]:
-        return iter(self.client.gather(self._submit(_Task(function), self.blocks, *per_block)))
+        results = self._submit(partial(_run, function, None), self.blocks, *per_block)
+        return iter(self.client.gather(results))
 
     def total(self, function: Callable[[Any], Any]) -> Any:
-        results = self._submit(_Task(function), self.blocks)
+        results = self._submit(partial(_run, function, None), self.blocks)
         while len(results) > _FAN_IN:
             groups = [results[i : i + _FAN_IN] for i in range(0, len(results), _FAN_IN)]
-            results = self._submit(_added, groups)
-        return _added(self.client.gather(results))
-
-    def convert(self, function: Callable[[Any], Any]) -> Derived:
-        return Derived(self, function)
-
-
-def _added(results: list[Any]) -> Any:
-    return functools.reduce(operator.add, results)
+            results = self._submit(base.added, groups)
+        return base.added(self.client.gather(results))

@@ -1,13 +1,11 @@
 """Some columns of a table in files: read whole if it is small, and otherwise a batch at a time."""
 
-import copy
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from typing import Any
 
 import polars as pl
 
 from mixwell.files import Table, choose_columns, find_columns, open_table
-from mixwell.messages import Message, Setting
 from mixwell.sources import base
 from mixwell.sources.base import Chunk, InMemory, Source, check_lengths, cut, is_array, names_in
 from mixwell.sources.spill import Spill
@@ -23,51 +21,34 @@ class Files(Source):
         self, table: Table, columns: Sequence[str], as_text: Collection[str] = (), **per_row: Any
     ) -> None:
         self.table, self.columns, self.as_text = table, list(columns), as_text
-        self.per_row = _resolved(table, per_row)
+        self.per_row = {key: given for key, given in per_row.items() if given is not None}
+        for key, given in self.per_row.items():
+            if names := find_columns(table, names_in(given)):  # as the table spells them
+                self.per_row[key] = names[0] if isinstance(given, str) else names
 
     @staticmethod
-    def of_kind(path: Any, kind: str, **per_row: Any) -> "Files":
-        """With the columns that the command would choose."""
+    def at(path: Any, kind: str | None, names: Any, text: Any, per_row: dict[str, Any]) -> "Files":
+        """With the command's choice for a `kind`, or else the `names`, or all the free columns."""
         table = open_table(path)
-        choice = choose_columns(table, kind, reserved=_read_by(_resolved(table, per_row)))
+        taken = find_columns(table, _read_by(per_row))
+        if not kind:
+            names = names or [n for n in table.columns if n not in [*taken, *table.set_aside]]
+            return Files(table, find_columns(table, names), find_columns(table, text), **per_row)
+        choice = choose_columns(table, kind, reserved=taken)
         source = Files(table, choice.used, choice.as_text, **per_row)
         reasons = [f"{name!r} ({reason})" for name, reason in choice.left_out.items()]
         source.notes = table.notes + [f"Left out of the fit: {', '.join(reasons)}."] * bool(reasons)
         return source
 
-    @staticmethod
-    def for_model(
-        path: Any, names: Sequence[str] | None, text: Collection[str], **per_row: Any
-    ) -> "Files":
-        """With the named columns, or else all but those that the per-row arguments use."""
-        table = open_table(path)
-        taken = [*_read_by(_resolved(table, per_row)), *table.set_aside]
-        columns = names or [name for name in table.columns if name not in taken]
-        return Files(table, find_columns(table, columns), find_columns(table, text), **per_row)
-
     def with_per_row(self, **per_row: Any) -> "Files":
-        source = copy.copy(self)
-        source.per_row = self.per_row | _resolved(self.table, per_row)
+        source = Files(self.table, self.columns, self.as_text, **self.per_row | per_row)
+        source.notes = self.notes
         return source
-
-    def parts(self) -> "list[Files]":
-        """Sources that can be read apart from each other, and hold these rows between them."""
-        if given := [key for key, given in self.per_row.items() if is_array(given)]:
-            problem = Setting(given[0]), " must be a column, not an array."
-            raise ValueError(Message("With files on a cluster, ", *problem))
-        return [
-            Files(part, self.columns, self.as_text, **self.per_row) for part in self.table.parts()
-        ]
 
     def chunks(self) -> Iterator[Chunk]:
         wanted = list(dict.fromkeys(self.columns + _read_by(self.per_row)))
-        frames: Iterable[pl.DataFrame]
-        if self.table.is_large:
-            frames = _regrouped(self.table.batches(wanted, self.as_text))
-        else:
-            frames = [self.table.read(wanted, self.as_text)]
         start, lengths = 0, [len(given) for given in self.per_row.values() if is_array(given)]
-        for frame in frames:
+        for frame in _regrouped(self.table.frames(wanted, self.as_text)):
             stop = start + frame.height
             if stop <= min(lengths, default=stop):  # or only count on, for the message below
                 own = cut(self.per_row, start, stop)
@@ -87,18 +68,7 @@ class Files(Source):
     def convert(self, function: Callable[[Any], Any]) -> Source:
         if not self.table.is_large:
             return InMemory(*self.map(function))
-        spill = Spill()
-        spill.records = list(self.map(lambda chunk: spill.keep(function(chunk))))
-        return spill
-
-
-def _resolved(table: Table, per_row: dict[str, Any]) -> dict[str, Any]:
-    """The arguments that were given, with names as the table spells them."""
-    resolved = {key: given for key, given in per_row.items() if given is not None}
-    for key, given in resolved.items():
-        if names := find_columns(table, names_in(given)):
-            resolved[key] = names[0] if isinstance(given, str) else names
-    return resolved
+        return Spill().filled(self, function)
 
 
 def _read_by(per_row: dict[str, Any]) -> list[str]:

@@ -1,13 +1,11 @@
 """Frames of any library behind one interface, that of Narwhals."""
 
-import re
 from typing import Any
 
 import numpy as np
 
+from mixwell.files.options import STORED_INDEX
 from mixwell.messages import Message, Setting
-
-_STORED_INDEX = re.compile(r"__index_level_\d+__|__null_dask_index__")
 
 
 def as_frame(X: Any) -> Any:
@@ -45,7 +43,7 @@ def _with_distinct_labels(frame: Any) -> Any:
 def without_index(X: Any) -> tuple[Any, list[str]]:
     """X without the columns in which pandas or Dask stored an unnamed index, and their names."""
     labels = getattr(X, "column_names", getattr(X, "columns", ()))
-    names = [name for name in labels if _STORED_INDEX.fullmatch(str(name))]
+    names = [name for name in labels if STORED_INDEX.fullmatch(str(name))]
     if not names:
         return X, names
     rest = (

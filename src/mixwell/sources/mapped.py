@@ -39,9 +39,7 @@ class Mapped(Source):
             yield result
 
     def convert(self, function: Callable[[Any], Any]) -> Spill:
-        spill = Spill(self.array, _release)
-        spill.records = list(self.map(lambda chunk: spill.keep(function(chunk))))
-        return spill
+        return Spill(self.array, _release).filled(self, function)
 
 
 def _release(view: Any) -> None:

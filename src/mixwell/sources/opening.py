@@ -45,9 +45,7 @@ def open_source(
     if is_path(X):
         from mixwell.sources.files import Files
 
-        if column_kind:
-            return Files.of_kind(X, column_kind, **per_row)
-        return Files.for_model(X, columns, as_text, **per_row)
+        return Files.at(X, column_kind, columns, as_text, per_row)
     if hasattr(type(X), "collect"):
         X = as_frame(X).to_native()  # a lazy frame, once
     X, index = without_index(X) if column_kind else (X, [])

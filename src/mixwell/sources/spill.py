@@ -7,31 +7,15 @@ import tempfile
 import threading
 import weakref
 from collections.abc import Callable, Iterator, Sequence
-from typing import IO, Any, NamedTuple
+from functools import partial
+from typing import IO, Any
 
 import numpy as np
 
 from mixwell._types import Array
-from mixwell.sources.base import Derived, Source
+from mixwell.sources.base import Source
 
 _LEAST_BYTES = 4096  # a smaller array stays in memory
-
-
-class _Stored(NamedTuple):
-    """Where an array lies in the file."""
-
-    offset: int
-    n_bytes: int
-    shape: tuple[int, ...]
-    dtype: Any
-    order: Any
-
-
-class Record(NamedTuple):
-    """A block pickled without its large arrays, which are on disk or were so already."""
-
-    pickled: bytes
-    arrays: list[_Stored | Array]
 
 
 class Spill(Source):
@@ -40,25 +24,31 @@ class Spill(Source):
     Views of `mapped` are on disk as it is, and are not copied. `release` gets each after use.
     """
 
-    def __init__(
-        self, mapped: Array | None = None, release: Callable[[Array], None] | None = None
-    ) -> None:
-        self.records: list[Record] = []
+    def __init__(self, mapped: Array | None = None, release: Any = None) -> None:
         self._mapped, self._release = mapped, release
         self._file: IO[bytes] | None = None
         self._lock = threading.Lock()
 
-    def keep(self, block: Any) -> Record:
-        """Store a block. The caller puts its record into `records`, in the blocks' order."""
-        pickled = io.BytesIO()
-        pickler = _Splitter(pickled)
-        pickler.dump(block)
-        arrays, pickler.arrays = pickler.arrays, []
-        return Record(pickled.getvalue(), [self._placed(array) for array in arrays])
+    def filled(self, source: Source, function: Callable[[Any], Any]) -> "Spill":
+        """Holding `function(block)` for each block of the source."""
+        self._records = list(source.map(lambda block: self.keep(function(block))))
+        return self
 
-    def _placed(self, array: Array) -> _Stored | Array:
+    def keep(self, block: Any) -> tuple[bytes, list[Array]]:
+        """The block pickled with only the places of its large arrays, and its views of the map."""
+        pickled, views = io.BytesIO(), list[Array]()
+        pickler: Any = pickle.Pickler(pickled)
+        # Pickle's own out-of-band buffers would copy a map's strided views into memory.
+        pickler.persistent_id = partial(self._place_of, views)
+        pickler.dump(block)
+        return pickled.getvalue(), views
+
+    def _place_of(self, views: list[Array], array: Any) -> Any:
+        if not isinstance(array, np.ndarray) or array.nbytes < _LEAST_BYTES:
+            return None
         if self._mapped is not None and np.may_share_memory(array, self._mapped):
-            return array
+            views.append(array)
+            return len(views) - 1
         order: Any = "F" if array.flags.f_contiguous else "C"
         try:
             with self._lock:
@@ -69,7 +59,7 @@ class Spill(Source):
                 f"{error.strerror}: the rows can't be kept in {tempfile.gettempdir()} while they "
                 "are fitted. Free some space there, or set TMPDIR to a larger disk.",
             ) from None
-        return _Stored(offset, array.nbytes, array.shape, array.dtype, order)
+        return offset, array.nbytes, array.shape, array.dtype, order
 
     def _append(self, rest: memoryview) -> int:
         if self._file is None:
@@ -80,48 +70,23 @@ class Spill(Source):
             rest = rest[self._file.write(rest) :]
         return offset
 
-    def _loaded(self, array: _Stored | Array) -> Array:
-        if not isinstance(array, _Stored):
-            return array
+    def _array_at(self, views: list[Array], place: Any) -> Array:
+        if isinstance(place, int):
+            return views[place]
         assert self._file is not None
+        offset, n_bytes, shape, dtype, order = place
         # The pages leave the process with the array. A private map is writable, as kernels expect.
-        window = mmap.mmap(
-            self._file.fileno(), array.n_bytes, access=mmap.ACCESS_COPY, offset=array.offset
-        )
-        return np.ndarray(array.shape, array.dtype, window, order=array.order)
+        window = mmap.mmap(self._file.fileno(), n_bytes, access=mmap.ACCESS_COPY, offset=offset)
+        return np.ndarray(shape, dtype, window, order=order)
+
+    def _block(self, pickled: bytes, views: list[Array]) -> Any:
+        unpickler: Any = pickle.Unpickler(io.BytesIO(pickled))
+        unpickler.persistent_load = partial(self._array_at, views)
+        return unpickler.load()
 
     def map(self, function: Callable[..., Any], *per_block: Sequence[Any]) -> Iterator[Any]:
-        for record, *arguments in zip(self.records, *per_block, strict=False):
-            block = _Joiner(record.pickled, list(map(self._loaded, record.arrays))).load()
-            result = function(block, *arguments)
-            del block
-            for array in record.arrays:
-                if self._release and isinstance(array, np.ndarray):
-                    self._release(array)
+        for (pickled, views), *arguments in zip(self._records, *per_block, strict=False):
+            result = function(self._block(pickled, views), *arguments)
+            for view in views:
+                self._release(view)
             yield result
-
-    def convert(self, function: Callable[[Any], Any]) -> Derived:
-        return Derived(self, function)
-
-
-class _Splitter(pickle.Pickler):
-    """Pickle's own out-of-band buffers would copy a map's strided views into memory."""
-
-    def __init__(self, file: IO[bytes]) -> None:
-        super().__init__(file)
-        self.arrays: list[Array] = []
-
-    def persistent_id(self, value: Any) -> int | None:
-        if not isinstance(value, np.ndarray) or value.nbytes < _LEAST_BYTES:
-            return None
-        self.arrays.append(value)
-        return len(self.arrays) - 1
-
-
-class _Joiner(pickle.Unpickler):
-    def __init__(self, pickled: bytes, arrays: list[Array]) -> None:
-        super().__init__(io.BytesIO(pickled))
-        self.arrays = arrays
-
-    def persistent_load(self, place: int) -> Array:
-        return self.arrays[place]
