@@ -104,6 +104,7 @@ def test_utf_8_is_never_taken_for_another_encoding(table_of, names, n_rows):
         ("x,t\n1,None\n-,NA\nnan,b\n", {"x": [1, None, None], "t": ["None", None, "b"]}),
         ("t,x\n#1,1\n#2,\n", {"t": ["#1", "#2"], "x": [1, None]}),
         ('t,x\n5" nail,1\n"a,\nb",2\n', {"t": ['5" nail', "a,\nb"], "x": [1, 2]}),
+        ('t,x\n"a\n# b",1\n\n"c",2\n', {"t": ["a\n# b", "c"], "x": [1, 2]}),
         ("^a.*$,*\n1,2\n\n3,\n", {"^a.*$": [1, 3], "*": [2, None]}),
         ("Leaf size  Age\n1.5  2\n2.5  3\n", {"Leaf size": [1.5, 2.5], "Age": [2, 3]}),
     ],
