@@ -12,6 +12,7 @@ from mixwell.files import ReadOptions, TableError, open_table, stored
 
 CLEAN = {"x": [1.5, -2.25, 3.0], "y": [10.0, 2000.0, 30.0]}
 TEXT = "x,y\n1.5,10\n-2.25,2000\n3,30\n"
+GUESSED = ("cp1252", "cp949")  # Other legacy encodings must be named.
 
 
 @pytest.fixture
@@ -72,16 +73,19 @@ def test_each_form_gives_the_clean_values(table_of, form):
         ("cp1251", ["Рост", "Возраст"]),
     ],
 )
-def test_windows_encodings(table_of, encoding, names, request):
+def test_windows_encodings(table_of, encoding, names):
     content = (TEXT.replace("x,y", ",".join(names)) + "4.5,678\n" * 300).encode(encoding)
     assert table_of(content, encoding=encoding).columns == names
     guessed = table_of(content)
     assert [column[:3] for column in values(guessed).values()] == list(CLEAN.values())
     assert "--encoding" in guessed.notes[0]
-    if encoding.startswith(("cp125", "cp949")) or names[0] == "身長":
-        reason = "chardet guesses wrongly from a few letters among many digits"
-        request.applymarker(pytest.mark.xfail(reason=reason))
-    assert guessed.columns == names
+    assert encoding not in GUESSED or guessed.columns == names
+
+
+@pytest.mark.parametrize("n_rows", [2, 10_000])
+def test_western_letters_may_come_late(table_of, n_rows):
+    table = table_of(("x,town\n" + "1.5,Bonn\n" * n_rows + "2.5,Köln €\n").encode("cp1252"))
+    assert values(table)["town"][-1] == "Köln €"
 
 
 @pytest.mark.parametrize("names", ["été,créé", "€,£", "R²,Ω", "δ13C,δ15N", "性別,年齢"])
@@ -261,10 +265,15 @@ def test_totals_below_the_table_are_skipped(tmp_path, ending, n_rows, notes):
     ("encoding", "words"),
     [("cp932", "性別 男性 女性"), ("gbk", "性别 男 女"), ("cp949", "성별 남자 여자")],
 )
-def test_repeated_levels_do_not_mislead_the_guess_of_the_encoding(table_of, encoding, words):
+def test_levels_stay_apart_whatever_the_guess_of_the_encoding(table_of, encoding, words):
     name, *levels = words.split()
     rows = "".join(f"{i / 8},{levels[i % 2]}\n" for i in range(2000))
-    assert values(table_of(f"x,{name}\n{rows}".encode(encoding)))[name][:2] == levels
+    content = f"x,{name}\n{rows}".encode(encoding)
+    assert values(table_of(content, encoding=encoding))[name][:2] == levels
+    guessed = table_of(content)
+    found = guessed.read()[:, 1].unique(maintain_order=True).to_list()
+    assert found == levels if encoding in GUESSED else len(found) == 2
+    assert "--encoding" in guessed.notes[0]
 
 
 def test_header_settles_a_row_of_units(tmp_path):

@@ -14,6 +14,9 @@ from mixwell.files.stored import Excerpt, FileRows, StoredFile
 
 _HEAD_SIZE = 2**18
 _LINES_IN_HEAD = 50
+# Among digits, a few Western letters pass for Chinese, Japanese or Cyrillic, so those are left out.
+_UNICODE = ("ascii", "utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "utf-32")
+_GUESSED = (*_UNICODE, "cp1252", "latin-1", "euc-kr")
 _USUAL_COMPRESSION = 4
 _TOTALS = (
     "(?:grand )?totals?|sum|mean|average|median|summe|gesamt|mittelwert|moyenne|totale"
@@ -30,8 +33,8 @@ class DelimitedRows(FileRows):
 
         self.file, self.name = file, file.name
         self.size = file.size * (_USUAL_COMPRESSION if file.is_compressed else 1)
-        era, start = chardet.EncodingEra.MODERN_WEB, file.head(_HEAD_SIZE)
-        encoding = options.encoding or chardet.detect(start, encoding_era=era)["encoding"]
+        start = file.head(_HEAD_SIZE)
+        encoding = options.encoding or chardet.detect(start, include_encodings=_GUESSED)["encoding"]
         if encoding is None and b"\0" in start:
             raise TableError(
                 f"{self.name} is not a text, Parquet, xlsx or npy file.\n"
