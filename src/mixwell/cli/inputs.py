@@ -97,9 +97,7 @@ class Inputs:
     def frames(self, *columns: str) -> Iterable[pl.DataFrame]:
         """All rows of these columns, or of all that are used. A large table comes in parts."""
         names = list(dict.fromkeys(columns or [*self.columns, *self.roles.values()]))
-        if self.table.is_large:
-            return self.table.batches(names, self.as_text)
-        return [self.table.read(names, self.as_text)]
+        return self.table.frames(names, self.as_text)
 
     @cached_property
     def components_by_label(self) -> dict[str, int]:
