@@ -1,6 +1,5 @@
 import numpy as np
 import pytest
-from mixwell.presentation.steps import iterations
 from PIL import Image, ImageSequence
 from reference import blobs, textbook, two
 

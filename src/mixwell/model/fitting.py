@@ -42,8 +42,8 @@ def check_size(spec: Spec, data: Dataset) -> None:
         raise ValueError(Message(Setting("X"), *problem, " against ", size, "."))
     if data.highest_label >= spec.size:
         culprit = Setting("labels" if isinstance(spec["init_params"], str) else "init_params")
-        problem = f" names the component {data.highest_label}, but with "
-        raise ValueError(Message(culprit, problem, size, f" the last is {spec.size - 1}."))
+        named = f" names the component {data.highest_label}, but with "
+        raise ValueError(Message(culprit, named, size, f" the last is {spec.size - 1}."))
 
 
 def mixture_for(spec: Spec, data: Dataset, previous: Result | None = None) -> Mixture:
