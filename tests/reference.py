@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 ROOT = Path(__file__).parent.parent
-_FOLDERS = ROOT / "tests/data", ROOT / "examples/data", ROOT.parent / "shared/reference/data"
+_SHARED = ROOT.parent / "shared/reference/data", ROOT.parent / "shared/groups/tables"
+_FOLDERS = ROOT / "tests/data", ROOT / "examples/data", *_SHARED
 MCLUST = json.loads((ROOT / "tests/data/mclust.json").read_text())
 FAMILIES = json.loads((ROOT / "tests/data/families.json").read_text())
 SKLEARN_TYPES = ("full", "tied", "diag", "spherical")

@@ -158,7 +158,6 @@ def test_answers_on_a_scale_get_only_their_real_groups(n_rows, n_columns, top, r
 
     found = select(answers((1 + top) / 2, top / 5), random_state=0)
     assert found.best.n_components == 1
-    assert found.table["passed_over"].str.contains("coarse steps").any()
     if top == 7:
         assert (
             select(

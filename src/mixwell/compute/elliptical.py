@@ -25,15 +25,20 @@ from mixwell.compute.simd import (
 from mixwell.compute.tiles import Matrix, add_products, padded, scratch, transpose_rows
 
 # A component's terms: log of the normalising constant, degrees of freedom (0 for a Gaussian), the
-# constant part of the df's score, log |covariance|^(-1/2), the mean, and then the inverse of the
-# covariance's lower Cholesky factor (its diagonal alone for a diagonal model).
-CONSTANT, DOF, SCORE_SHIFT, LOG_ROOT_PRECISION, MEAN = range(5)
+# constant part of the df's score, log |covariance|^(-1/2), what the width of every row's cell adds
+# to its squared distance, its data set, the mean, the inverse of the covariance's lower Cholesky
+# factor (its diagonal alone for a diagonal model), and last the diagonal of the precision matrix.
+CONSTANT, DOF, SCORE_SHIFT, LOG_ROOT_PRECISION, BLUR, DATA_SET, MEAN = range(7)
+# A pile is a value of a column that stands for an interval with a variance: one in the
+# distances, and one in the sums.
+PILE_COLUMN, PILE_VALUE, PILE_VARIANCE, PILE_SUMMED = range(4)
 # A component's sums: the rows' weight after Student's discount, the df's score, the first moments,
 # and then the second moments, of which the lower triangle counts.
 COUNTED, DOF_SCORE, FIRST = range(3)
 
 _BLOCKED_FROM = 4  # columns from which moments are worth a blocked matrix product
 _NO_OUTPUT = np.empty(0)
+NO_PILES = np.empty((0, 0, 4))
 
 
 class Elliptical(NamedTuple):
@@ -41,6 +46,8 @@ class Elliptical(NamedTuple):
     n_columns: int
     diagonal: bool
     terms: Array
+    piles: Array  # (data sets, piles, 4)
+    blur: Array  # (data sets, columns): the variance of every cell, or empty
     sums: Array
     tile: Array
     work: Array  # the centred tile, four weighted lines and the weights of the kept rows
@@ -53,7 +60,13 @@ class Elliptical(NamedTuple):
 
 
 def elliptical_part(
-    matrix: Matrix, n_columns: int, diagonal: bool, terms: Array, slot: int
+    matrix: Matrix,
+    n_columns: int,
+    diagonal: bool,
+    terms: Array,
+    piles: Array,
+    blur: Array,
+    slot: int,
 ) -> Elliptical:
     n_models, size, n_terms = terms.shape
     return Elliptical(
@@ -61,7 +74,9 @@ def elliptical_part(
         n_columns,
         diagonal,
         terms,
-        np.zeros((n_models, size, n_terms - MEAN + FIRST)),
+        piles,
+        blur,
+        np.zeros((n_models, size, n_terms - n_columns - MEAN + FIRST)),
         *_tiles(threading.get_ident(), n_columns, size, slot),
         _NO_OUTPUT,
     )
@@ -79,10 +94,27 @@ def _tiles(thread: int, n_columns: int, size: int, slot: int) -> tuple[Array, Ar
 
 
 @inlined
-def distance(tile: Array, n_columns: int, diagonal: bool, terms: Array, i: int) -> Any:
-    """Squared Mahalanobis distance of one wide vector of rows."""
+def _on_pile(tile: Array, pile: Array, i: int, value: Any) -> Any:
+    """The value for the rows that lie on the pile, and 0 for the others."""
+    miss = load_wide(tile, int(pile[PILE_COLUMN]), i) - pile[PILE_VALUE]
+    return where_greater(miss * miss, 0.0, 0.0, value)
+
+
+@inlined
+def distance(part: Elliptical, terms: Array, i: int) -> Any:
+    """The mean squared Mahalanobis distance over the cells of one wide vector of rows."""
+    total = _to_centres(part.tile, part.n_columns, part.diagonal, terms, i)
+    for p in range(part.piles.shape[1]):
+        pile = part.piles[int(terms[DATA_SET]), p]
+        precision = terms[len(terms) - part.n_columns + int(pile[PILE_COLUMN])]
+        total += _on_pile(part.tile, pile, i, pile[PILE_VARIANCE] * precision)
+    return total
+
+
+@inlined
+def _to_centres(tile: Array, n_columns: int, diagonal: bool, terms: Array, i: int) -> Any:
     mean, factor = terms[MEAN:], terms[MEAN + n_columns :]
-    total = splat_wide(0.0)
+    total = splat_wide(terms[BLUR])
     if diagonal:
         other = splat_wide(0.0)  # a second sum, so that additions don't wait for each other
         for d in range(1, n_columns, 2):
@@ -143,7 +175,7 @@ def _add_density(part: Elliptical, model: int, size: int, count: int, density: A
     for i in range(0, count, WIDE):
         for k in range(size):
             terms = part.terms[model, k]
-            squared = distance(part.tile, part.n_columns, part.diagonal, terms, i)
+            squared = distance(part, terms, i)
             value = decay(
                 squared, terms[DOF], part.n_columns, terms[SCORE_SHIFT], part.student, k, i
             )
@@ -233,6 +265,14 @@ def add_moments(part: Elliptical, model: int, k: int, start: int, count: int, re
     n_members, tile = lane_sum(members), part.tile
     if n_members == 0:
         return
+    second, stride = sums[FIRST + n_columns :], 1 if part.diagonal else n_columns + 1
+    for d in range(part.blur.shape[1]):
+        second[d * stride] += lane_sum(counted) * part.blur[int(terms[DATA_SET]), d]
+    for p in range(part.piles.shape[1]):
+        pile, piled = part.piles[int(terms[DATA_SET]), p], splat_wide(0.0)
+        for i in range(0, width, WIDE):
+            piled += _on_pile(tile, pile, i, load_wide(weight, 0, i))
+        second[int(pile[PILE_COLUMN]) * stride] += lane_sum(piled) * pile[PILE_SUMMED]
     direct = part.diagonal or n_columns < _BLOCKED_FROM
     # Well-separated clusters leave most rows with no weight; skipping them costs a scalar copy.
     if not direct and n_members * (n_columns + 24) < (count - WIDE) * (n_columns - 6):

@@ -184,7 +184,7 @@ def _add_density(part: Gapped, model: int, size: int, count: int, density: Array
                 store(per_row, _CONSTANT, i, splat(constant))
                 store(per_row, _SHIFT, i, splat(by_observed[1]))
         for i in range(0, count, WIDE):
-            squared = distance(complete.tile, complete.n_columns, complete.diagonal, terms, i)
+            squared = distance(complete, terms, i)
             observed, shift = load_wide(per_row, _OBSERVED, i), load_wide(per_row, _SHIFT, i)
             value = decay(squared, terms[DOF], observed, shift, complete.student, k, i)
             store(

@@ -28,10 +28,15 @@ _SPAN_CELLS = 1 << 17
 
 @dataclass(frozen=True)
 class Block(Rows):
-    """Rows to fit. `n_given` counts those that they stand for, before equal ones were merged."""
+    """Rows to fit. `n_given` counts those that they stand for, before equal ones were merged.
+
+    They come from `n_read` of the user's rows, at `places` among those if any was dropped or moved.
+    """
 
     ranges: Array = field(default_factory=lambda: np.empty((3, 0)))
     n_given: int = 0
+    n_read: int = 0
+    places: Array | None = None
     partition: Array = field(default_factory=lambda: NO_LABELS)
 
 
@@ -89,26 +94,31 @@ class Reader:
         return Rows(values, bool(ranges[2].any()), side=side), ranges
 
     def block(self, chunk: Chunk) -> Block:
-        """Without the rows of weight 0, and in the order that the family reads fastest."""
+        """Without the rows of no weight or no value, and in the order that the family reads fastest."""
         rows, ranges = self.rows(chunk)
         told = [name for name in ("labels", "init_params") if name in chunk.per_row]
         lines = np.array([checked_labels(chunk, name, len(rows)) for name in told])
         weights = row_weights(chunk, len(rows))
         rows = replace(rows, weights=weights, labels=lines if told else NO_LABELS)
-        if len(weights) and not weights.all():
-            rows = rows.take(np.flatnonzero(weights[0]))
+        n_read, places, counted = len(rows), None, rows_that_count(rows)
+        if counted is not None and not counted.all():
+            rows = rows.take(places := np.flatnonzero(counted))
             ranges = column_ranges(rows.values)
+            rows = replace(rows, gaps=bool(ranges[2].any()))
         n_given = len(rows)
         if self.family.discrete and not (told or rows.side or "survey_weight" in chunk.per_row):
             rows = merged_rows(rows, ranges)
         order = gap_order(rows, self.family)
-        rows = rows if order is None else rows.take(order)
+        if order is not None:
+            rows, places = rows.take(order), order if places is None else places[order]
         labels = rows.labels[:1] if "labels" in told else NO_LABELS
         partition = rows.labels[-1:] if "init_params" in told else NO_LABELS
         whole: dict[str, Any] = {
             "labels": labels,
             "ranges": ranges,
             "n_given": n_given,
+            "n_read": n_read,
+            "places": places,
             "partition": partition,
         }
         return Block(**{**vars(rows), **whole})
@@ -142,6 +152,15 @@ def by_row(function: Callable[[Any], Any], values: Any) -> Array:
     step = max(1, _SPAN_CELLS * n_rows // cells)
     spans = (slice(start, min(start + step, n_rows)) for start in range(0, n_rows, step))
     return np.concatenate(list(in_order(lambda s: function(to_host(take_rows(values, s))), spans)))
+
+
+def rows_that_count(rows: Rows) -> Array | None:
+    """Those with some weight and some value. None stands for all."""
+    counted = rows.weights[0] > 0 if len(rows.weights) else None
+    if not rows.gaps:
+        return counted
+    seen = by_row(lambda x: ~np.isnan(x).all(axis=1), rows.values)
+    return seen if counted is None else seen & counted
 
 
 def gap_order(rows: Rows, family: Family) -> Array | None:

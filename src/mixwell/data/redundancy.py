@@ -6,12 +6,14 @@ without them, and each is modelled once, for all components, as a regression on 
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import numpy as np
 
 from mixwell._types import Array
 
-_RESIDUAL_VARIANCE = 1e-8  # as a share of the column's own variance, or of a constant's square
+_RESIDUAL = 1e-4  # the deviation from a relation, as a share of the column's own
+_CHANGE = 1e-3  # the most deviation of a constant
 
 
 @dataclass(frozen=True)
@@ -61,7 +63,7 @@ def find_redundancy(sample: Array, ranges: Array, linear: bool) -> Redundancy | 
         return None
     n_columns = len(low)
     slopes, intercepts = np.zeros((n_columns, n_columns)), low.copy()
-    scale, dependent = np.where(constant & (low != 0), np.abs(low), 1.0), np.zeros(n_columns, bool)
+    scale, dependent = _rounding(low, sample.dtype), np.zeros(n_columns, bool)
     if linear and not gaps[varying].any() and 1 < len(varying) < len(sample) - 2:
         values = sample[:, varying].astype(np.float64)
         mean, deviation = values.mean(axis=0), values.std(axis=0)
@@ -72,12 +74,19 @@ def find_redundancy(sample: Array, ranges: Array, linear: bool) -> Redundancy | 
             own = coefficients * deviation[j] / deviation
             slopes[varying[j], varying], intercepts[varying[j]] = own, mean[j] - own @ mean
             dependent[varying[j]] = True
-            scale[varying[j]] = max(deviation[j], rounding[j] / math.sqrt(_RESIDUAL_VARIANCE))
+            scale[varying[j]] = max(_RESIDUAL * deviation[j], rounding[j])
     kept, dropped = np.flatnonzero(~(constant | dependent)), np.flatnonzero(constant | dependent)
     if not len(dropped):
         return None
-    variances = np.maximum(_RESIDUAL_VARIANCE * scale[dropped] ** 2, 1e-290)
+    variances = np.maximum(scale[dropped] ** 2, 1e-290)
     return Redundancy(kept, dropped, slopes[np.ix_(dropped, kept)], intercepts[dropped], variances)
+
+
+def _rounding(constants: Array, dtype: Any) -> Array:
+    """By how much each may differ and be the same: a fraction may have passed through float32."""
+    size = np.abs(constants)
+    usual = np.where(size % 1, np.minimum(2 * np.finfo(np.float32).eps * size, _CHANGE), _CHANGE)
+    return np.maximum(usual, 2 * np.finfo(dtype).eps * size * (size % 1 > 0))
 
 
 def _relations(standardised: Array, rounding: Array) -> dict[int, Array]:

@@ -1,6 +1,6 @@
 """A batch of mixtures of one family, and the M-step that all families share."""
 
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -11,6 +11,7 @@ from mixwell.families.base import Family
 from mixwell.mixing.base import LEAST_WEIGHT, Mixing
 
 ALL_ROWS = 1 << 62
+_WEAK_PRIOR = 0.1
 
 
 def make_plan(
@@ -83,11 +84,19 @@ class Statistics:
 
 @dataclass(frozen=True)
 class Mixture:
-    """What is being fitted. `given` holds the fields, and "weights", that the user started."""
+    """What is being fitted. `given` holds the fields, and "weights", that the user started.
+
+    With a `prior`, in pseudo-rows for each component, the family's `log_prior` counts too.
+    """
 
     family: Family
     mixing: Mixing
     given: dict[str, Array] = field(default_factory=dict)
+    prior: float = 0.0
+
+    def protected(self, wide: bool = True) -> "Mixture":
+        """Under the objective of the search, which keeps components from collapsing."""
+        return replace(self, family=self.family.bounded(wide) or self.family, prior=_WEAK_PRIOR)
 
     def n_parameters(self, size: int) -> int:
         return self.family.n_parameters(size) + self.mixing.n_parameters(size)
@@ -95,20 +104,18 @@ class Mixture:
     def penalty(self, batch: Batch, terms: Array) -> Array | float:
         """What the model's own priors add to the log-likelihood in the objective."""
         own = self.mixing.penalty(batch.weights, batch.plan[:, SIZE])
-        return own + self.family.penalty(terms, batch.plan)
+        return own + self.family.log_prior(terms, batch.plan, self.prior) if self.prior else own
 
-    def constrain(
-        self, shares: Array, estimates: Array, mass: Array, previous: Batch, prior: float = 0.0
-    ) -> Batch:
+    def constrain(self, shares: Array, estimates: Array, mass: Array, previous: Batch) -> Batch:
         """The next models, from each component's share of the rows and its own estimates."""
         weights = self.mixing.update(shares, mass, previous.weights, previous.plan[:, SIZE])
-        params = self.family.constrain(estimates, mass, previous.params, previous.plan, prior)
+        params = self.family.constrain(estimates, mass, previous.params, previous.plan, self.prior)
         return Batch(weights, params, previous.plan)
 
-    def maximise(self, stats: Statistics, previous: Batch, prior: float = 0.0) -> Batch:
+    def maximise(self, stats: Statistics, previous: Batch) -> Batch:
         mass = stats.mass
         estimates = self.family.estimate(stats.sums, mass, previous.params)
-        return self.constrain(mass / stats.total_weight, estimates, mass, previous, prior)
+        return self.constrain(mass / stats.total_weight, estimates, mass, previous)
 
     def placeholder(self, plan: Array) -> Batch:
         """Valid models with equal weights, which hold what was given and are otherwise alike."""

@@ -35,7 +35,7 @@ class Outcome(NamedTuple):
     batch: Batch
     mass: Array
     progress: Array
-    trail: Array  # (entries, 2): a model and its log-likelihood, for its start and each iteration
+    trail: Array  # (entries, 2): a model and its objective, for its start and each iteration
 
     @property
     def status(self) -> Array:
@@ -65,7 +65,7 @@ class Fit(NamedTuple):
 
     batch: Batch
     mass: Array
-    history: Array  # the log-likelihood of the start, and then after each iteration
+    history: Array  # the objective at the start, and then after each iteration
     n_passes: int
     status: int
 
@@ -95,25 +95,23 @@ def run(
     progress, live = new_progress(n_models, before, bar), np.arange(n_models)
     final, final_mass = Batch(*map(np.copy, batch)), np.empty(batch.weights.shape)
     trail: list[tuple[Array, Array]] = []
-    guarded = rule.tol is None and not rule.prior and mixture.family.monotone
+    guarded = rule.tol is None and not mixture.prior and mixture.family.monotone
     standing = batch  # the last accepted models
     while True:
         step = Pass.of(mixture, batch)
         stats = source.total(step.accumulate)
         likelihood = stats.totals[:, LOG_LIKELIHOOD]
         objective = likelihood + mixture.penalty(batch, step.terms)
-        if rule.prior:
-            objective += mixture.family.log_prior(step.terms, batch.plan, rule.prior)
         if accelerator:
             shares, estimates = accelerator.step(progress, live, objective, stats, batch)
         if guarded:
             end_at_falls(progress, live, objective)
         if (accelerator or guarded) and not (accepted := progress[live, ACCEPTED] > 0).all():
             standing = _where(accepted, batch, standing)
-            trail.append((live[accepted], likelihood[accepted]))
+            trail.append((live[accepted], objective[accepted]))
         else:
             standing = batch
-            trail.append((live, likelihood))
+            trail.append((live, objective))
         n_ended = record(
             progress, live, objective, stats.totals, batch.plan, *limits, rule.stop_on_dead
         )
@@ -131,9 +129,9 @@ def run(
                 return Outcome(final, final_mass, progress, entries)
         if accelerator:
             mass = shares * stats.total_weight
-            batch = mixture.constrain(shares, estimates, mass, standing, rule.prior)
+            batch = mixture.constrain(shares, estimates, mass, standing)
         else:
-            batch = mixture.maximise(stats, batch, rule.prior)
+            batch = mixture.maximise(stats, batch)
         if n_ended:
             batch, live = batch.take(~ended), live[~ended]
             standing = standing.take(~ended)

@@ -52,7 +52,8 @@ class Stepwise(NamedTuple):
         before = score if np.isnan(self.mean_score) else self.mean_score  # NaN if never scored
         totals[0, LOG_LIKELIHOOD] = (1 - share) * before + share * score
         stats = Statistics(totals, (1 - share) * self.stats.sums + scale * found.sums)
-        batch = self.mixture.maximise(stats, self.batch)
+        rows = self.n_rows + n_rows  # against which a prior counts
+        batch = self.mixture.maximise(Statistics(totals * rows, stats.sums * rows), self.batch)
         sums = self.mixture.family.recentre(stats.sums, stats.mass, self.batch.params, batch.params)
         return Stepwise(self.mixture, batch, Statistics(totals, sums), self.n_rows + n_rows)
 

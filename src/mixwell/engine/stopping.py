@@ -35,14 +35,12 @@ class Rule:
 
     It stops once the total log-likelihood that is left to gain is estimated below `remaining`, or,
     if `tol` is given, as scikit-learn does: once a step changes the mean by less than that.
-    `prior` is the number of pseudo-rows with which each component is regularised.
     """
 
     max_iter: int
     remaining: float = 1e-5
     tol: float | None = None
     accelerate: bool = True
-    prior: float = 0.0
     stop_on_dead: bool = True
 
 

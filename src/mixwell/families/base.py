@@ -158,10 +158,6 @@ class Family(ABC):
         """What `prior` adds to each model's objective, if `constrain` uses it."""
         return 0.0
 
-    def penalty(self, terms: Array, plan: Array) -> Array | float:
-        """What a prior of its own, which `constrain` applies, adds to each model's objective."""
-        return 0.0
-
     def recentre(self, sums: Array, mass: Array, old: Array, new: Array) -> Array:
         """Sums that were taken under the parameters `old`, as if taken under `new`."""
         return sums
@@ -203,6 +199,21 @@ class Family(ABC):
         adapted = copy.copy(self)
         adapted.profile = profile
         return adapted
+
+    def bounded(self, wide: bool = True) -> Self | None:
+        """The adapted family under an objective that ties and few rows can't inflate, if needed."""
+        return None
+
+    def narrowed(self, params: Array, bounded: Array, plan: Array, final: bool) -> Array:
+        """Whether each model is much narrower than its `bounded` twin, or pulled by a tie.
+
+        A `final` model may be a single component, or have one that is a single value.
+        """
+        return np.zeros(len(plan), bool)
+
+    def log_density_of_rest(self, X: Any) -> Array | float:
+        """Of the columns that have no covariance structure, for all rows as one component."""
+        return 0.0
 
     def initial(self) -> Array:
         """(data sets, values): any valid parameters, best near those of all rows together."""

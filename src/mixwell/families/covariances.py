@@ -9,8 +9,16 @@ import math
 import numpy as np
 
 from mixwell._types import Array
-from mixwell.compute.elliptical import CONSTANT, COUNTED, FIRST, LOG_ROOT_PRECISION, MEAN
-from mixwell.compute.jit import helper, kernel
+from mixwell.compute.elliptical import (
+    BLUR,
+    CONSTANT,
+    COUNTED,
+    DATA_SET,
+    FIRST,
+    LOG_ROOT_PRECISION,
+    MEAN,
+)
+from mixwell.compute.jit import kernel
 from mixwell.compute.linalg import RELATIVE_FLOOR, cholesky, invert_lower
 from mixwell.compute.sweep import GROUP, SIZE
 
@@ -36,31 +44,22 @@ def estimate_moments(
                     scatter[p * n + q] = scatter[q * n + p] = entry
 
 
-@helper
-def _share_of_space(size: int, n: int) -> float:
-    """Many components are each narrow, and so must be the prior's pseudo-rows."""
-    return min(1.0, math.exp(2 / n * math.log(4 / size)))
-
-
 @kernel
-def regularise(
-    params: Array, mass: Array, plan: Array, prior: float, target: Array, ridge: float,
-    floor: Array, lower: Array, low: Array,
-) -> int:  # fmt: skip
-    """Blend in the prior, add the ridge, and floor the diagonal.
+def floor_diagonals(
+    params: Array, plan: Array, ridge: float, floor: Array, lower: Array, low: Array
+) -> int:
+    """Add the ridge, and floor the diagonal.
 
     Marks in `low`, and counts, the matrices that are still below the floor in some direction.
     """
     n, n_low = floor.shape[1], 0
-    stride, entries = (n + 1, n * n) if len(lower) else (1, n)
+    stride = n + 1 if len(lower) else 1
     for b in range(len(plan)):
-        group, share = plan[b, GROUP], _share_of_space(plan[b, SIZE], n)
+        group = plan[b, GROUP]
         for k in range(plan[b, SIZE]):
-            scatter, pull = params[b, k, n:], prior / (mass[b, k] + prior)
-            for j in range(entries if prior else 0):
-                scatter[j] *= 1 - pull
+            scatter = params[b, k, n:]
             for d in range(n):
-                variance = max(scatter[d * stride], 0.0) + pull * share * target[group, d] + ridge
+                variance = max(scatter[d * stride], 0.0) + ridge
                 scatter[d * stride] = variance if len(lower) else max(variance, floor[group, d])
             if len(lower) and not cholesky(scatter, floor[group], lower):
                 low[b, k], n_low = True, n_low + 1
@@ -86,37 +85,31 @@ def all_definite(params: Array, plan: Array, margin: Array, lower: Array, out: A
 
 
 @kernel
-def factorise(params: Array, plan: Array, no_shift: Array, lower: Array, terms: Array) -> None:
+def factorise(
+    params: Array, plan: Array, blur: Array, no_shift: Array, lower: Array, terms: Array
+) -> None:
+    """`blur` has each data set's variance of a cell in each column, or is empty."""
     n = len(no_shift)
     for b in range(len(plan)):
         for k in range(plan[b, SIZE]):
             out, log_root = terms[b, k], 0.0
+            factor, precisions = out[MEAN + n :], out[len(out) - n :]
             for d in range(n):
                 out[MEAN + d] = params[b, k, d]
             if len(lower):
                 cholesky(params[b, k, n:], no_shift, lower)
-                log_root = invert_lower(lower, out[MEAN + n :])
+                log_root = invert_lower(lower, factor)
             for d in range(0 if len(lower) else n):
-                out[MEAN + n + d] = 1 / math.sqrt(params[b, k, n + d])
-                log_root += math.log(out[MEAN + n + d])
+                factor[d] = 1 / math.sqrt(params[b, k, n + d])
+                log_root += math.log(factor[d])
             out[LOG_ROOT_PRECISION] = log_root
             out[CONSTANT] = log_root - n / 2 * math.log(2 * math.pi)
-
-
-@kernel
-def pseudo_row_density(terms: Array, plan: Array, target: Array, out: Array) -> None:
-    """Summed over components: the mean log-density of rows with the variances `target`."""
-    n = target.shape[1]
-    n_lines = (terms.shape[2] - MEAN - n) // n
-    for b in range(len(plan)):
-        variances, total, neutral = target[plan[b, GROUP]], 0.0, n / 2
-        share = _share_of_space(plan[b, SIZE], n)
-        for d in range(n):
-            neutral += math.log(share * variances[d]) / 2
-        for k in range(plan[b, SIZE]):
-            total += terms[b, k, LOG_ROOT_PRECISION] + neutral
-            for j in range(n_lines):
-                line = terms[b, k, MEAN + n + j * n :]
-                for d in range(n):
-                    total -= line[d] * share * variances[d] * line[d] / 2
-        out[b] = total
+            if not len(blur):
+                continue
+            out[DATA_SET] = plan[b, GROUP]
+            for j in range(n if len(lower) else 1):
+                line = factor[j * n :]
+                for d in range(j + 1 if len(lower) else n):
+                    precisions[d] += line[d] * line[d]
+            for d in range(n):
+                out[BLUR] += blur[plan[b, GROUP], d] * precisions[d]

@@ -1,5 +1,6 @@
 """The Gaussian family, with any covariance structure and with gaps."""
 
+import copy
 import math
 from collections.abc import Mapping, Sequence
 from functools import cached_property
@@ -13,28 +14,32 @@ from mixwell.compute.elliptical import (
     CONSTANT,
     COUNTED,
     FIRST,
-    LOG_ROOT_PRECISION,
     MEAN,
+    NO_PILES,
     Elliptical,
     elliptical_part,
 )
 from mixwell.compute.gaps import Gapped, gapped_part
-from mixwell.compute.rows import Rows, beside, namespace
-from mixwell.compute.sweep import GROUP, add_given_sums
+from mixwell.compute.rows import Rows
+from mixwell.compute.sweep import GROUP, SIZE, add_given_sums
 from mixwell.compute.tiles import describe
 from mixwell.families import covariances
-from mixwell.families.base import Family
+from mixwell.families.arrays import EllipticalArrays
+from mixwell.families.bounds import Bounds, add_pseudo_rows, atoms_pull, pseudo_row_density
+from mixwell.families.flaws import Flaw
 from mixwell.families.layouts import Layout
 from mixwell.families.profile import Profile
-from mixwell.families.spurious import gaussian_flaws
 from mixwell.families.structures import DEFAULT, Structure
 from mixwell.messages import Message, Setting
 
 FLOOR = 1e-8  # the least variance, as a share of the square of its column's spread
+_NO_BLUR = np.empty((0, 0))
+_LEAST_GROUP = 2.5  # rows; one or two are no group
+_NARROWING = 4  # in variance, from which a textbook component counts as distorted
 _MOST_VALUES = 2e9  # in all covariance matrices together: 16 GB
 
 
-class Gaussian(Family):
+class Gaussian(EllipticalArrays):
     name, title, column_kind = "gaussian", "Gaussian mixture", "measurements"
     parameter_names: ClassVar[tuple[str, ...]] = ("means", "covariances")
     options: Mapping[str, Any] = {
@@ -71,7 +76,7 @@ class Gaussian(Family):
             "covariances": (n_columns,) if self.diagonal else (n_columns, n_columns),
         }
         self._lower_shape = (0, 0) if self.diagonal else (n_columns, n_columns)
-        self._n_terms = MEAN + n_columns + math.prod(self.fields["covariances"])
+        self._n_entries = math.prod(self.fields["covariances"])
         self._no_shift = np.zeros(n_columns)
         self.n_continuous = n_columns
         # A ridge or fixed values of the user's own are meant for all columns.
@@ -92,16 +97,17 @@ class Gaussian(Family):
         # A mean is known only to its last digits, and a ridge that the user chose takes over.
         floor = np.maximum(FLOOR * adapted.typical, (4e-16 * profile.mean) ** 2)
         adapted.floor = np.ascontiguousarray(np.minimum(floor, self.ridge / 2 or np.inf))
-        # Pseudo-rows as wide as the columns would swamp the thin directions of correlated data.
-        thin = np.clip(
-            profile.deviation**2 * profile.unexplained, 1e-5 * adapted.typical, adapted.typical
-        )
-        adapted.pseudo = adapted.typical if self.diagonal else np.ascontiguousarray(thin)
         return adapted
 
-    typical: Array  # (data sets, columns), like the next two
-    pseudo: Array  # the variances of the prior's pseudo-rows
+    typical: Array  # (data sets, columns), like the floor
     floor: Array
+
+    def bounded(self, wide: bool = True) -> Self | None:
+        if "covariances" in self.fixed:
+            return None
+        bounded = copy.copy(self)
+        bounded.bounds = Bounds.of(self.profile, self.structure, self.typical, wide)
+        return bounded
 
     def free_values(self, name: str, size: int) -> int:
         if name == "covariances":
@@ -133,7 +139,7 @@ class Gaussian(Family):
 
     def factors(self, terms: Array) -> Array:
         """The inverses of the covariances' lower Cholesky factors, or of their diagonals."""
-        flat = terms[..., MEAN + self.n_columns :]
+        flat = terms[..., MEAN + self.n_columns : -self.n_columns]
         return flat.reshape(terms.shape[:-1] + self.fields["covariances"])
 
     def dofs(self, params: Array) -> Array:
@@ -152,8 +158,13 @@ class Gaussian(Family):
         return np.sqrt(dof * np.expm1(-2 / dof * np.log1p(-level)))
 
     def prepare(self, params: Array, plan: Array) -> Array:
-        terms = np.zeros((len(params), params.shape[1], self._n_terms))
-        covariances.factorise(params, plan, self._no_shift, np.empty(self._lower_shape), terms)
+        terms = np.zeros(
+            (len(params), params.shape[1], MEAN + 2 * self.n_columns + self._n_entries)
+        )
+        blur = self.bounds.blur if self.bounds else _NO_BLUR
+        covariances.factorise(
+            params, plan, blur, self._no_shift, np.empty(self._lower_shape), terms
+        )
         return terms
 
     def by_observed(self, terms: Array) -> Array:
@@ -163,8 +174,9 @@ class Gaussian(Family):
         return table
 
     def part(self, rows: Rows, terms: Array) -> Elliptical | Gapped:
+        blur, piles = self.bounds[:2] if self.bounds else (_NO_BLUR, NO_PILES)
         complete = elliptical_part(
-            describe(rows.values), self.n_columns, self.diagonal, terms, self.slot
+            describe(rows.values), self.n_columns, self.diagonal, terms, piles, blur, self.slot
         )
         if not rows.gaps:
             return complete
@@ -190,21 +202,23 @@ class Gaussian(Family):
             return estimates
         params, low = estimates.copy(), np.zeros(mass.shape, bool)
         lower = np.empty(self._lower_shape)
-        if covariances.regularise(
-            params, mass, plan, prior, self.pseudo, self.ridge, self.floor, lower, low
-        ):
+        if self.bounds:
+            terms, work = Gaussian.prepare(self, previous, plan), np.zeros((3, self._n_entries))
+            add_pseudo_rows(
+                params, mass, terms, plan, self.bounds, lower, work, mass := mass.copy()
+            )
+        if covariances.floor_diagonals(params, plan, self.ridge, self.floor, lower, low):
             floor = self.floor[plan[np.nonzero(low)[0], GROUP]]
             raised = covariances.raise_to_floor(self.view(params[low], "covariances"), floor)
             params[low, self.slices["covariances"]] = raised.reshape(len(raised), -1)
-        self.structure.impose(
-            params, mass + prior if prior else mass, previous, plan, self.n_columns
-        )
+        self.structure.impose(params, mass, previous, plan, self.n_columns)
         return params
 
     def log_prior(self, terms: Array, plan: Array, prior: float) -> Array:
-        out = np.empty(len(plan))
-        covariances.pseudo_row_density(terms, plan, self.pseudo, out)
-        return prior * out
+        out, lower = np.zeros(len(plan)), np.empty(self._lower_shape)
+        if self.bounds:
+            pseudo_row_density(terms, plan, self.bounds, lower, np.zeros((3, self._n_entries)), out)
+        return out
 
     def recentre(self, sums: Array, mass: Array, old: Array, new: Array) -> Array:
         n, out = self.n_columns, sums.copy()
@@ -264,7 +278,29 @@ class Gaussian(Family):
         return points * (spread / spread.max())
 
     def flaws(self, params: Array, mass: Array, plan: Array) -> Array:
-        return gaussian_flaws(self, params, mass, plan)
+        flaws, sizes = np.zeros(mass.shape, np.int8), plan[:, SIZE, None]
+        if "covariances" in self.fixed:
+            return flaws
+        flaws[mass < _LEAST_GROUP * self.profile.unit[plan[:, GROUP], :1]] = Flaw.FEW_ROWS
+        if not self.bounds:
+            flaws[self._below(params, plan, 3 * self.floor)] = Flaw.COLLAPSED
+        return flaws * ((np.arange(mass.shape[1]) < sizes) & (sizes > 1))
+
+    def _below(self, params: Array, plan: Array, floor: Array) -> Array:
+        """(models, components): whether a covariance is under diag(floor) in some direction."""
+        low = (self.variances(params) <= floor[plan[:, GROUP], None]).any(axis=2)
+        if not self.diagonal:
+            covariances.floor_diagonals(
+                params.copy(), plan, 0.0, floor, np.empty(self._lower_shape), low
+            )
+        return low & (np.arange(params.shape[1]) < plan[:, SIZE, None])
+
+    def narrowed(self, params: Array, bounded: Array, plan: Array, final: bool) -> Array:
+        span, rest = self.slices["covariances"], params.copy()
+        rest[..., span] -= bounded[..., span] / _NARROWING
+        pulled, alone = atoms_pull(self.profile, bounded, plan, final)
+        rest[alone] = bounded[alone]
+        return pulled | self._below(rest, plan, 0 * self.floor).any(axis=1)
 
     def held_out(
         self, terms: Array, X: Any, density: Array, resp: Array, mass: Array
@@ -311,53 +347,3 @@ class Gaussian(Family):
         assert isinstance(part, Gapped)
         add_given_sums(part._replace(imputed=imputed), resp)
         return imputed
-
-    # The same pass in array-API calls, for devices.
-
-    def _whiten(self, terms: Array, X: Any) -> tuple[Any, Any, Any, Any]:
-        """Centred and filled rows, distances, constants by row, and conditional covariances."""
-        xp, n = namespace(X), self.n_columns
-        factors, missing = beside(X, self.factors(terms)), xp.isnan(X)
-        centred = X - beside(X, terms[:, None, MEAN : MEAN + n])
-        log_root, conditional = beside(X, terms[:, LOG_ROOT_PRECISION, None]), None
-        observed = beside(X, np.array([n]))
-        if xp.any(missing):
-            gap = xp.astype(missing, xp.float64)
-            observed = n - xp.sum(xp.astype(missing, xp.int64), axis=1)
-            centred = xp.where(missing, xp.zeros_like(centred), centred)
-            if self.diagonal:
-                conditional = gap / factors[:, None, :] ** 2
-                log_root = log_root - xp.log(factors) @ gap.mT
-            else:
-                precisions, pairs = factors.mT @ factors, gap[:, :, None] * gap[:, None, :]
-                block = precisions[:, None, ...] * pairs + beside(X, np.eye(n)) * (1 - pairs)
-                conditional = xp.linalg.inv(block) * pairs
-                centred = centred - (conditional @ (centred @ precisions)[..., None])[..., 0]
-                log_root = log_root - xp.linalg.slogdet(block)[1] / 2
-        white = centred * factors[:, None, :] if self.diagonal else centred @ factors.mT
-        table = xp.take(beside(X, self.by_observed(terms)), observed, axis=1)
-        by_row = (table[..., 0] + log_root, table[..., 1], xp.astype(observed, xp.float64))
-        return centred, xp.sum(white * white, axis=2), by_row, conditional
-
-    def _decay(self, terms: Array, squared: Any, observed: Any) -> tuple[Any, Any, Any]:
-        """The log-density without its constant, the discount, and the df's score likewise."""
-        return -squared / 2, 1.0, 0.0
-
-    def log_density(self, terms: Array, X: Any) -> Any:
-        _, squared, (constant, _, observed), _ = self._whiten(terms, X)
-        return (constant + self._decay(terms, squared, observed)[0]).mT
-
-    def statistics(self, terms: Array, X: Any, resp: Any) -> Any:
-        xp, resp = namespace(X), resp.mT
-        centred, squared, (_, shift, observed), conditional = self._whiten(terms, X)
-        _, discount, score = self._decay(terms, squared, observed)
-        weighted = centred * (resp * discount)[..., None]
-        second = xp.sum(weighted * centred, axis=1) if self.diagonal else weighted.mT @ centred
-        second = xp.reshape(second, (len(terms), -1))
-        if conditional is not None:
-            flat = xp.reshape(conditional, (*resp.shape, -1))
-            second = second + xp.sum(flat * resp[..., None], axis=1)
-        totals = [
-            xp.sum(resp * value, axis=1, keepdims=True) for value in (discount, score + shift)
-        ]
-        return xp.concat([*totals, xp.sum(weighted, axis=1), second], axis=1)

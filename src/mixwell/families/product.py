@@ -1,5 +1,6 @@
 """A product of any families over different columns, independent within a component."""
 
+import copy
 import functools
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
@@ -11,7 +12,7 @@ import numpy as np
 from mixwell._types import Array
 from mixwell.compute.parts import Pair
 from mixwell.compute.rows import Rows, namespace
-from mixwell.compute.sweep import SIZE
+from mixwell.compute.sweep import GROUP, SIZE
 from mixwell.families.base import Family
 from mixwell.families.profile import Profile
 from mixwell.families.structures import DEFAULT
@@ -126,7 +127,6 @@ class Product(Family):
     impute = _side_by_side("impute", "terms", "columns")
     log_density = _added("log_density", "terms", "columns")
     log_prior = _added("log_prior", "terms")
-    penalty = _added("penalty", "terms")
     n_parameters = _added("n_parameters")
     row_cost = _added("row_cost")
 
@@ -135,6 +135,23 @@ class Product(Family):
         pairs = zip(self.factors, self.spans["columns"], strict=True)
         adapted.factors = [factor.adapted(profile.columns(span)) for factor, span in pairs]
         return adapted
+
+    def bounded(self, wide: bool = True) -> Self | None:
+        bounded, factors = copy.copy(self), [factor.bounded(wide) for factor in self.factors]
+        bounded.factors = [own or f for own, f in zip(factors, self.factors, strict=True)]
+        return bounded if any(factors) else None
+
+    def narrowed(self, params: Array, bounded: Array, plan: Array, final: bool) -> Array:
+        each = self._each("narrowed", ["params", "params"], params, bounded, plan, final)
+        return np.any(list(each), axis=0)
+
+    def log_density_of_rest(self, X: Any) -> Array | float:
+        total, plan = np.zeros(len(X)), np.zeros((1, GROUP + 1), np.int64)
+        plan[:, SIZE] = 1
+        for factor, span in list(zip(self.factors, self.spans["columns"], strict=True))[1:]:
+            terms = factor.prepare(factor.initial()[:1, None], plan)[0]
+            total += factor.log_density(terms, X[:, span])[:, 0]
+        return total
 
     def facts(self, sample: Rows) -> dict[str, Any]:
         return {k: v for own in self._each("facts", ["columns"], sample) for k, v in own.items()}

@@ -6,31 +6,35 @@ from dataclasses import dataclass, fields
 import numpy as np
 
 from mixwell._types import Array
-from mixwell.compute.jit import kernel
+from mixwell.compute.jit import helper, kernel
 from mixwell.compute.rows import Rows, is_sparse
 
 _ENOUGH_ROWS = 4096
 _MOST_COLUMNS = 512  # for which correlations are worth their cost
-_MAX_ATOMS = 4
-_ATOM_EXCESS = 10  # times as frequent as the values next to it
+_MOST_PILES = 16  # of a column
+_LEAST_PILE, _LEAST_PILE_SHARE = 5, 0.004  # in rows, and as a share of them
+_MEAN, _DEVIATION, _SPREAD, _STEP, _N_ROWS, _UNIT, _UNEXPLAINED = range(7)
 
 
 @dataclass(frozen=True)
 class Profile:
-    """Each array is (data sets, columns); `atoms` has a third axis, padded with NaN.
+    """Each array is (data sets, columns), and `piles` has two more axes.
 
     `spread` is the deviation, or less where the values crowd into narrow clusters or a few lie far
-    out. `step` is the grid that a column was recorded on, or 0. An atom is a value that occurs far
-    more often than its neighbours. `unexplained` is the share of a column's variance that the other
-    columns can't predict.
+    out. `step` is the grid that a column was recorded on, or 0. `unit` is the weight of one row: 1,
+    unless the weights are smaller on average. `unexplained` is the share of a column's variance
+    that the others can't predict. A pile is a value that has more rows than its step would hold,
+    with the width that they need and their share of all rows; zeros pad them.
     """
 
     mean: Array
     deviation: Array
     spread: Array
     step: Array
-    atoms: Array
+    n_rows: Array
+    unit: Array
     unexplained: Array
+    piles: Array
 
     def columns(self, index: Array | slice) -> "Profile":
         return Profile(*(getattr(self, f.name)[:, index] for f in fields(self)))
@@ -44,17 +48,37 @@ class Profile:
 def profile_of(sample: Rows) -> Profile:
     """Describe a shuffled sample. Sparse counts need only their means."""
     n_columns = sample.values.shape[1]
-    out = np.zeros((4 + _MAX_ATOMS, n_columns))
-    unexplained = np.ones(n_columns)
+    out, piles = np.zeros((_UNEXPLAINED + 1, n_columns)), np.zeros((n_columns, _MOST_PILES, 3))
+    weights = sample.row_weights
+    out[_UNIT] = unit = min(1.0, weights.mean())
+    out[_N_ROWS], out[_UNEXPLAINED] = weights.sum() / unit, 1
     if is_sparse(sample.values):
-        out[0] = sample.row_weights @ sample.values / sample.row_weights.sum()
-    else:
-        columns = np.array(sample.values[:_ENOUGH_ROWS].T, np.float64, order="C")
-        work = np.empty((4, columns.shape[1]))
-        _describe(columns, np.argsort(columns), sample.row_weights, work, out)
-        if 1 < n_columns < min(columns.shape[1] / 2, _MOST_COLUMNS):
-            unexplained = _unexplained(columns, sample.row_weights[:_ENOUGH_ROWS], out[0], out[1])
-    return Profile(out[:1], out[1:2], out[2:3], out[3:4], out[4:].T[None], unexplained[None])
+        out[_MEAN] = weights @ sample.values / weights.sum()
+        return Profile(*out[:, None], piles[None, :, :0])
+    columns = np.array(sample.values[:_ENOUGH_ROWS].T, np.float64, order="C")
+    weights, work = weights[:_ENOUGH_ROWS] / unit, np.empty((4, columns.shape[1]))
+    _describe(columns, np.argsort(columns), weights, work, out, piles)
+    if 1 < n_columns < min(columns.shape[1] / 2, _MOST_COLUMNS):
+        out[_UNEXPLAINED] = _unexplained(columns, weights, out[_MEAN], out[_DEVIATION])
+    if n_columns > 1 and piles[:, 0, 1].all():
+        _widen_for_copies(columns, weights, out[_DEVIATION], piles)
+    return Profile(*out[:, None], piles[None])
+
+
+def _widen_for_copies(columns: Array, weights: Array, deviation: Array, piles: Array) -> None:
+    """A repeated row is one pile in all columns at once, as wide as so many of its neighbours lie."""
+    on_pile = (columns[:, None] == piles[..., :1]) & (piles[..., 1:2] > 0)
+    rows, each = np.flatnonzero(on_pile.any(axis=1).all(axis=0)), np.arange(len(columns))
+    kinds, inverse = np.unique(on_pile[..., rows].argmax(axis=1).T, axis=0, return_inverse=True)
+    masses = on_pile @ weights
+    for kind, mass in zip(kinds, np.bincount(inverse, weights[rows]), strict=True):
+        if mass > masses[each, kind].max() / 2:
+            squares = np.nan_to_num(columns - piles[each, kind, :1]) ** 2
+            distances = deviation**-2.0 @ squares
+            others = np.argsort(distances)[np.count_nonzero(distances == 0) :]
+            near = others[: np.searchsorted(weights[others].cumsum(), mass) + 1]
+            widths = np.sqrt(12 * squares[:, near] @ weights[near] / weights[near].sum())
+            piles[each, kind, 1] = np.fmax(piles[each, kind, 1], widths)
 
 
 def _unexplained(columns: Array, weights: Array, mean: Array, deviation: Array) -> Array:
@@ -65,8 +89,53 @@ def _unexplained(columns: Array, weights: Array, mean: Array, deviation: Array) 
     return 1 / np.linalg.inv(correlation).diagonal()
 
 
+@helper
+def _width_needed(
+    values: Array, counts: Array, i: int, total: float, step: float, deviation: float
+) -> float:
+    """How wide value i's rows would lie at the density beside it, or 0 if its own step will do.
+
+    On each side, that is the density as far as half as many rows reach. The width stays within the
+    span of those rows, since nothing is known further out. A value at which the column was cut off
+    reaches out on one side alone, and so twice as far.
+    """
+    wanted, most, gap, density, sides = min(counts[i], total - counts[i]) / 2, math.inf, 0.0, 0.0, 0
+    for direction in (-1, 1):
+        j, found = i, 0.0
+        while found < wanted and 0 <= j + direction < len(values):
+            j += direction
+            found += counts[j]
+        if found > 0 and found >= wanted / 2:
+            reach, gap = abs(values[j] - values[i]), abs(values[i + direction] - values[i])
+            most = min(most, max(reach, 2 * (reach - gap)))
+            density, sides = density + found / reach, sides + 1
+    expected = density / max(sides, 1) * step
+    if not sides or counts[i] <= expected + 4 * math.sqrt(expected):
+        return 0.0
+    width = min(counts[i] * sides / density, most)
+    is_cut_off = sides == 1 and gap < width / 16
+    return max(width, min(2 * width, math.sqrt(12) * deviation)) if is_cut_off else width
+
+
+@helper
+def _find_piles(
+    values: Array, counts: Array, total: float, step: float, deviation: float, piles: Array
+) -> None:
+    """The widest ones, if there are more than `piles` holds."""
+    for i in range(len(values)):
+        if counts[i] >= max(_LEAST_PILE, _LEAST_PILE_SHARE * total):
+            width, least = _width_needed(values, counts, i, total, step, deviation), 0
+            for p in range(len(piles)):
+                least = p if piles[p, 1] < piles[least, 1] else least
+            if width > max(piles[least, 1], step):
+                piles[least, 0], piles[least, 1] = values[i], width
+                piles[least, 2] = counts[i] / total
+
+
 @kernel
-def _describe(columns: Array, order: Array, weights: Array, work: Array, out: Array) -> None:
+def _describe(
+    columns: Array, order: Array, weights: Array, work: Array, out: Array, piles: Array
+) -> None:
     values, counts = work[0], work[1]
     for d in range(len(columns)):
         n, total, mean = 0, 0.0, 0.0
@@ -79,23 +148,17 @@ def _describe(columns: Array, order: Array, weights: Array, work: Array, out: Ar
                 total += weights[i]
                 mean += weights[i] * (value - values[0])
         mean = values[0] + mean / total if n else 0.0
-        variance, tied, n_atoms = 0.0, 0.0, 0
-        for j in range(_MAX_ATOMS):
-            out[4 + j, d] = math.nan
+        variance, tied = 0.0, 0.0
         for i in range(n):
             variance += counts[i] / total * (values[i] - mean) * (values[i] - mean)
             tied += counts[i] / total if counts[i] >= 2 else 0.0
-            around = 1.0
-            for j in range(max(i - 2, 0), min(i + 3, n)):
-                around = max(around, counts[j] if j != i else 0.0)
-            if counts[i] >= _ATOM_EXCESS * around and n > 5 and n_atoms < _MAX_ATOMS:
-                out[4 + n_atoms, d], n_atoms = values[i], n_atoms + 1
-        out[0, d], out[1, d], out[2, d] = mean, math.sqrt(variance), math.sqrt(variance)
+        out[_MEAN, d], out[_DEVIATION, d] = mean, math.sqrt(variance)
+        out[_SPREAD, d] = out[_DEVIATION, d]
 
         # The width of the narrowest quarter of the distinct values, were all as dense as those.
         quarter = max(n // 4, 4)
         for i in range(n - quarter):
-            out[2, d] = min(out[2, d], (values[i + quarter] - values[i]) * n / quarter)
+            out[_SPREAD, d] = min(out[_SPREAD, d], (values[i + quarter] - values[i]) * n / quarter)
 
         # The step is the median gap, each weighted by how often both of its ends occur.
         gaps, support, n_gaps, last = work[2], work[3], 0, -1
@@ -113,4 +176,5 @@ def _describe(columns: Array, order: Array, weights: Array, work: Array, out: Ar
                 largest_below = max(largest_below, gaps[i] if gaps[i] <= bound else 0.0)
             if balance < 0:
                 break
-            out[3, d], bound = largest_below, largest_below * 0.7
+            out[_STEP, d], bound = largest_below, largest_below * 0.7
+        _find_piles(values[:n], counts, total, out[_STEP, d], out[_DEVIATION, d], piles[d])

@@ -1,14 +1,13 @@
 """The parametric bootstrap test of K components against K + 1."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from typing import Any
 
 import numpy as np
 
 from mixwell._types import Array
 from mixwell.engine.batch import Mixture
-from mixwell.families.flaws import Flaw
 from mixwell.inference.refit import Progress, check_arguments, refit
 from mixwell.inference.simulation import Simulator
 from mixwell.inference.splitting import gains
@@ -18,6 +17,7 @@ from mixwell.model.settings import generator
 from mixwell.model.spec import Spec
 from mixwell.progress import reporting
 from mixwell.search.pool import flaws_of
+from mixwell.search.repairs import objective
 
 _MOST_VALUES = 1 << 22  # of the rows and partitions of the data sets that are fitted together
 
@@ -72,17 +72,18 @@ def likelihood_ratio_test(
     rng = generator(random_state)
     spec = _larger(result.spec, result.model.size + 1, int(rng.integers(2**31)))
     with spec.working(), reporting(progress, "Simulating") as report:
-        data, null, log_likelihood, notes = refit(result, X, rng, row_args)
+        data, outliers, source, null, notes = refit(result, X, rng, row_args)
         if data.highest_label >= 0:
             raise ValueError("The test takes no labels, since they name the components.")
-        simulator, seed = Simulator(null, data), int(rng.integers(2**31))
-        alternative = fit_data(spec, data, rng)
+        simulator, seed = Simulator(null, replace(data, source=source)), int(rng.integers(2**31))
+        alternative = fit_data(spec, data, rng, outliers=outliers)
         larger = alternative.model.mixture
         compared = float(gains(null, larger, simulator.observed, seed)[0])
         simulated = _simulated(simulator, larger, n_resamples, seed, rng, report)
         batch = alternative.model.batch
-        spurious = flaws_of(larger, batch, batch.weights * data.n_rows).max() >= Flaw.FEW_ROWS
-    statistic = max(2 * (alternative.findings["log_likelihood"] - log_likelihood), 0.0)
+        spurious = flaws_of(larger.protected(), batch, batch.weights * data.n_rows).any()
+        gain = objective(larger, source, batch) - objective(larger, source, null.batch)
+    statistic = max(2 * gain, 0.0)
     if spurious:
         notes.append(f"The best fit of {null.size + 1} components has a spurious one.")
     elif statistic < compared or statistic > 2 * simulated.max() + 10:

@@ -13,18 +13,21 @@ from mixwell.messages import Message, Setting
 from mixwell.model.model import Model
 from mixwell.model.result import Result
 from mixwell.model.settings import check_number
-from mixwell.search.climb import sample_size
+from mixwell.search.climb import Fitting, sample_size
+from mixwell.search.outliers import NO_OUTLIERS, Outliers
+from mixwell.sources.base import Source
 
 Progress = Callable[[int, int], Any] | bool | None
 _NOTABLE_GAIN = 0.5  # what moving one standard error is worth
 
 
 class Refit(NamedTuple):
-    """The model at its nearest maximum on `data`, with that log-likelihood."""
+    """The model at its nearest maximum, on the rows of `source`: the data less their outliers."""
 
     data: Dataset
+    outliers: Outliers
+    source: Source
     model: Model
-    log_likelihood: float
     notes: list[str]
 
 
@@ -59,7 +62,12 @@ def refit(result: Result, X: Any, rng: np.random.Generator, per_row: dict[str, A
             )
         )
     mixture = replace(model.mixture, family=model.family.adapted(data.profile))
-    fit = run(mixture, data.source, model.batch, Rule(1000, 1e-4)).fits()[0]
+    rule, outliers = Rule(1000, 1e-4), NO_OUTLIERS
+    if result.outliers is not None and len(result.outliers):
+        outliers = Fitting(mixture, model.size, data, rule, rng).outliers_of(model.batch)
+    mixture = mixture.protected() if result.protected else mixture
+    source = outliers.removed_from(data.source)
+    fit = run(mixture, source, model.batch, rule).fits()[0]
     if fit.status in (Status.FAILED, Status.DEAD_COMPONENT):
         raise ValueError("A component of the model has no rows in X. Fit the model to X first.")
     gain, notes = fit.history[-1] - fit.history[0], []
@@ -70,4 +78,4 @@ def refit(result: Result, X: Any, rng: np.random.Generator, per_row: dict[str, A
             "labels of the fit."
         )
     refitted = replace(model, mixture=mixture, batch=fit.batch)
-    return Refit(data, refitted, float(fit.history[-1] + data.constant), notes)
+    return Refit(data, outliers, source, refitted, notes)

@@ -110,10 +110,10 @@ def bootstrap(
 def _resampled_fits(
     start: Refit, total: int, rng: np.random.Generator, report: Callable[[float], None]
 ) -> tuple[Batch, list[str]]:
-    model, resampler = start.model, Resampler(start.data, rng)
+    model, resampler = start.model, Resampler(replace(start.data, source=start.source), rng)
     mixture, batch = model.mixture, model.batch
     own_flaws = flaws_of(mixture, batch, batch.weights * start.data.n_rows)
-    broken = Flaw.EMPTY if own_flaws.max() >= Flaw.FEW_ROWS else Flaw.COLLAPSED
+    broken = Flaw.EMPTY if own_flaws.any() else Flaw.COLLAPSED
     # EM can't move a probability of 0, though a resample may call for it.
     batch = batch._replace(params=model.family.soften(batch.params, batch.plan))
     at_once = max(1, min(resampler.at_once, _MOST_VALUES // batch.params.size))

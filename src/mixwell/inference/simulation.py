@@ -50,9 +50,11 @@ class Simulator:
                     ".",
                 )
             )
+        rows = rows.take(np.flatnonzero(rows.row_weights))
         self.observed = Sets(rows, np.zeros(len(rows), np.int64))
         repeats = 1 if data.surveyed else rows.row_weights.astype(np.int64)
         self.design = np.repeat(np.arange(len(rows)), repeats)
+        self.n_rows = len(self.design)
 
     def draw(self, n_sets: int, rng: np.random.Generator) -> Sets:
         model, like = self.model, self.observed.rows.take(np.tile(self.design, n_sets))

@@ -15,9 +15,8 @@ from mixwell.inference.simulation import Sets
 from mixwell.model.model import Model
 from mixwell.search.effort import Effort
 from mixwell.search.pool import Pool
-from mixwell.search.race import PRIOR, Search
+from mixwell.search.race import Search
 from mixwell.search.starts import from_partitions
-from mixwell.sources.base import InMemory
 
 # Each way to split: along a random direction or by how unlikely a row is, and the number of
 # deviations above the component's mean from which rows go to the new one.
@@ -34,16 +33,16 @@ def gains(null: Model, larger: Mixture, sets: Sets, seed: int) -> Array:
     groups = np.arange(len(edges) - 1)
     profile = Profile.stack([null.family.profile] * len(groups))
     larger = replace(larger, family=larger.family.adapted(profile))
-    starts = null.batch.take(0 * groups)._replace(plan=make_plan(null.size, edges[:-1], edges[1:]))
-    base = run(null.mixture, InMemory(sets.rows), starts, Rule(300, 0.005)).log_likelihood
-
     plan = make_plan(null.size + 1, edges[:-1], edges[1:], group=groups)
+    search = Search(larger, sets.rows, plan, Rule(1000), _EFFORT, rng)
+    starts = null.batch.take(0 * groups)._replace(plan=make_plan(null.size, edges[:-1], edges[1:]))
+    base = run(search.judge, search.source, starts, Rule(300, 0.005)).log_likelihood
+
     splits = np.array(list(_splits(null, sets, rng)))
     owner = groups.repeat(len(splits))
     partitions = [own for start, stop in pairwise(edges.tolist()) for own in splits[:, start:stop]]
-    batch = from_partitions(larger, sets.rows, plan[owner], partitions, PRIOR)
+    batch = from_partitions(search.mixture, sets.rows, plan[owner], partitions)
     pool = Pool.entering(batch, owner, np.ones(len(owner)))
-    search = Search(larger, sets.rows, plan, Rule(1000), _EFFORT, rng)
     best = search.finish(search.race(pool, max(2, null.size // 2)), remaining=0.01)
     gain = 2 * (best.log_likelihood - base)
     return np.where(~best.spurious & (gain > 0), gain, 0.0)

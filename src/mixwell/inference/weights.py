@@ -1,16 +1,14 @@
 """Resamples as lines of row weights, so that no row is copied."""
 
-from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
-from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
 from mixwell._types import Array
 from mixwell.compute.rows import Rows
 from mixwell.data.dataset import Dataset
-from mixwell.sources.base import InMemory, Source
+from mixwell.sources.base import InMemory, PerBlock, Source
 
 _MOST_WEIGHTS = 1 << 22  # 32 MB
 
@@ -39,20 +37,6 @@ def _resampled(rows: Rows, draw: _Draw) -> Rows:
     return replace(rows, weights=weights)
 
 
-def _on_resampled(function: Callable[..., Any], rows: Rows, draw: _Draw, *rest: Any) -> Any:
-    return function(_resampled(rows, draw), *rest)
-
-
-class _Redrawn(Source):
-    """Draws a block's weights again from its seed in each pass, wherever the block is."""
-
-    def __init__(self, source: Source, draws: list[_Draw]) -> None:
-        self.source, self.draws = source, draws
-
-    def map(self, function: Callable[..., Any], *per_block: Sequence[Any]) -> Iterator[Any]:
-        return self.source.map(partial(_on_resampled, function), self.draws, *per_block)
-
-
 def _total_weight(rows: Rows) -> float:
     return float(rows.row_weights.sum())
 
@@ -74,4 +58,4 @@ class Resampler:
         draws = [_Draw(own, int(rng.integers(1 << 63)), data.surveyed) for own in counts.T]
         if self.held:
             return InMemory(*data.source.map(_resampled, draws))
-        return _Redrawn(data.source, draws)
+        return PerBlock(data.source, _resampled, draws)  # drawn again from the seeds in each pass

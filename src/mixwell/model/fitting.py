@@ -9,10 +9,9 @@ import numpy as np
 
 from mixwell._types import Array
 from mixwell.data.dataset import Dataset
-from mixwell.data.sampling import draw_sample
 from mixwell.engine.batch import Batch, Mixture, make_plan
 from mixwell.engine.loop import Fit
-from mixwell.engine.stopping import ACCEPTED, LIKELIHOOD, N_ITER, Status
+from mixwell.engine.stopping import ACCEPTED, N_ITER, OBJECTIVE, Status
 from mixwell.families.layouts import Layout
 from mixwell.messages import Message, Setting
 from mixwell.model import diagnostics, notes
@@ -24,6 +23,7 @@ from mixwell.model.separation import EXACT_SEPARATION, Separation
 from mixwell.model.settings import generator
 from mixwell.model.spec import Spec
 from mixwell.search.climb import Fitting
+from mixwell.search.outliers import NO_OUTLIERS, Outliers
 from mixwell.search.pool import Pool, flaws_of
 from mixwell.search.starts import from_labels
 
@@ -80,8 +80,9 @@ def fit_data(
     previous: Result | None = None,
     found: Batch | None = None,
     optima: Pool | None = None,
+    outliers: Outliers | None = None,
 ) -> Result:
-    """`found` is the winner of a search that has already run, which may give its `optima`."""
+    """`found` is the winner of a search that has already run, with what else that knows."""
     check_size(spec, data)
     mixture, plan, method = (
         mixture_for(spec, data, previous),
@@ -91,15 +92,13 @@ def fit_data(
     fitting = Fitting(
         mixture,
         spec.size,
-        data.source,
-        data.sample,
-        sum(data.lengths),
-        partial(draw_sample, data.source, data.lengths, rng=rng),
+        data,
         spec.rule,
         rng,
         int(spec["random_state"]) if isinstance(spec["random_state"], Integral) else None,
         _Watcher(spec, data, mixture) if spec["callback"] or spec["verbose"] else None,
-        optima=optima,
+        optima,
+        outliers,
     )
     searched = False
     if found is not None:
@@ -115,19 +114,12 @@ def fit_data(
         fit, searched = fitting.by_search(method, spec["n_init"]), True
     interchangeable = all((values == values[0]).all() for values in mixture.given.values())
     sort = searched and data.highest_label < 0 and interchangeable
-    return conclude(spec, data, mixture, fit, fitting.optima, fitting.notes, sort)
+    return conclude(spec, fitting, fit, sort)
 
 
-def conclude(
-    spec: Spec,
-    data: Dataset,
-    mixture: Mixture,
-    fit: Fit,
-    optima: Pool | None,
-    remarks: list[str],
-    sort: bool,
-) -> Result:
+def conclude(spec: Spec, fitting: Fitting, fit: Fit, sort: bool) -> Result:
     """The result of a run that has ended."""
+    data, mixture, outliers = fitting.data, fitting.mixture, fitting.outliers or NO_OUTLIERS
     if fit.status == Status.FAILED or not np.isfinite(fit.batch.params).all():
         raise ValueError(
             "The likelihood left the range of floating-point numbers. Check the start, and "
@@ -136,11 +128,13 @@ def conclude(
     flaws = flaws_of(mixture, fit.batch, fit.mass[None, : spec.size])[0]
     order = stable_order(mixture, fit.batch) if sort else np.arange(spec.size)
     model = _model(spec, data, mixture, fit.batch.reordered(order))
+    flaws = flaws[order] * ~model.family.flat_columns(model.batch.params[0]).any(axis=1)
     exact = not data.whole and sum(data.lengths) <= EXACT_SEPARATION
     measure = partial(Separation.of, model.step)
     separation = data.source.total(measure) if exact else measure(data.sample)
     history, n_rows = fit.history + data.constant, data.n_rows
-    total = float(history[-1])
+    total = float(history[-1] - np.sum(mixture.penalty(model.batch, model.step.terms)))
+    history += total - history[-1]
     # With `tol`, scikit-learn's meaning holds: the bound before the last step.
     lagging = spec["tol"] is not None and len(history) > 1
     return Result(
@@ -149,8 +143,9 @@ def conclude(
         [
             *notes.data_notes(data, model),
             *diagnostics.notes(data, model),
-            *dict.fromkeys(remarks),
-            *notes.flaw_notes(flaws[order], model),
+            *dict.fromkeys(fitting.notes),
+            *notes.protection_notes(data, model, outliers.positions, fitting.protected),
+            *notes.flaw_notes(flaws),
         ],
         n_rows=n_rows,
         log_likelihood=total,
@@ -160,7 +155,9 @@ def conclude(
         history=history[1:],
         lower_bound=float(history[-2 if lagging else -1] / n_rows),
         lower_bounds=(history[:-1] / n_rows).tolist(),
-        optima=notes.describe_optima(optima, total, n_rows / data.sample.row_weights.sum()),
+        optima=notes.describe_optima(fitting.optima, total, n_rows / data.sample.row_weights.sum()),
+        outliers=outliers.positions,
+        protected=fitting.protected,
         separation=separation.scaled_to(n_rows),
         measures=diagnostics.measures(data, model, total),
     )
@@ -188,7 +185,7 @@ class _Watcher:
     def __call__(self, batch: Batch, progress: Array) -> None:
         if not progress[0, ACCEPTED] or progress[0, N_ITER] == 0:
             return
-        self.history.append(total := float(progress[0, LIKELIHOOD]) + self.data.constant)
+        self.history.append(total := float(progress[0, OBJECTIVE]) + self.data.constant)
         spec, n_iter = self.spec, len(self.history)
         if spec["verbose"] and n_iter % spec["verbose_interval"] == 0:
             detail = f"  log-likelihood {total:.6f}  {time.perf_counter() - self.began:.3f} s"

@@ -9,6 +9,7 @@ from typing import Any
 
 import numpy as np
 
+from mixwell.compute.sweep import SIZE
 from mixwell.data.dataset import Dataset
 from mixwell.engine.batch import make_plan
 from mixwell.engine.stopping import Status
@@ -18,6 +19,7 @@ from mixwell.model.reading import read
 from mixwell.model.result import Result
 from mixwell.model.settings import generator
 from mixwell.model.spec import Spec
+from mixwell.search.climb import Fitting
 from mixwell.search.many import Found, fit_groups
 
 _FEW_SETS = 20  # below which each gets the full search of `fit`, for little more time
@@ -121,8 +123,8 @@ class _Fits:
             samples = [data.sample for data in alike.values()]
             found = fit_groups(mixture, samples, spec.size, spec.rule, self.rng, spec["n_init"])
             for (key, data), own in zip(alike.items(), found, strict=True):
-                if own.fit.status in (Status.FAILED, Status.DEAD_COMPONENT):
-                    self._fit_alone(key, data, self.rng)  # which repairs it, or says what is wrong
+                if not own or own.fit.status in (Status.FAILED, Status.DEAD_COMPONENT):
+                    self._fit_alone(key, data, self.rng)
                 else:
                     self.done[key] = (self._in_brief if self.brief else _whole)(spec, data, own)
         self.waiting, self.n_waiting = {}, 0
@@ -132,10 +134,11 @@ class _Fits:
         mixture, batch = spec.mixture(data.encoding), found.fit.batch._replace(plan=self.plan)
         if data.highest_label < 0:
             batch = batch.reordered(stable_order(mixture, batch))
+        penalty = np.sum(mixture.mixing.penalty(batch.weights, self.plan[:, SIZE]))
         return Result(
             spec,
             Model(data.encoding, mixture, batch, spec.owner_name),
-            log_likelihood=float(found.fit.history[-1] + data.constant),
+            log_likelihood=float(found.fit.history[-1] + data.constant - penalty),
             converged=found.fit.status == Status.CONVERGED,
             rest=partial(_whole, spec, data, found),
         )
@@ -144,8 +147,9 @@ class _Fits:
 @np.errstate(all="ignore")
 def _whole(spec: Spec, data: Dataset, found: Found) -> Result:
     fit = found.fit._replace(batch=found.fit.batch._replace(plan=make_plan(spec.size)))
-    mixture = mixture_for(spec, data)
-    return conclude(spec, data, mixture, fit, found.optima(), [], data.highest_label < 0)
+    fitting = Fitting(mixture_for(spec, data), spec.size, data, spec.rule, generator(0))
+    fitting.optima, fitting.protected = found.optima(), found.protected
+    return conclude(spec, fitting, fit, data.highest_label < 0)
 
 
 def _searches_freely(spec: Spec) -> bool:

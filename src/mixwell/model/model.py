@@ -9,7 +9,7 @@ import numpy as np
 from mixwell._types import Array
 from mixwell.compute.rows import Rows, to_host
 from mixwell.compute.threads import in_order, quiet_blas
-from mixwell.data.blocks import Reader, checked_labels, gap_order, row_weights
+from mixwell.data.blocks import Reader, checked_labels, gap_order, row_weights, rows_that_count
 from mixwell.data.encoding import Encoding
 from mixwell.engine.batch import Batch, Mixture
 from mixwell.engine.passes import Pass
@@ -121,7 +121,9 @@ class Model:
         return self._output(self.rows(chunk)[0], "posterior")
 
     def scores(self, chunk: Chunk) -> Array:
-        rows, encoded = self.rows(chunk)
+        return self._scores(*self.rows(chunk))
+
+    def _scores(self, rows: Rows, encoded: Any) -> Array:
         scores, constants = self._output(rows, "scores"), self.reader.row_constant(encoded)
         if constants is not None:
             scores += constants
@@ -129,12 +131,14 @@ class Model:
 
     def score_totals(self, chunk: Chunk) -> Array:
         """The weighted log-likelihood, the total weight, and the sample size that criteria use."""
-        scores = self.scores(chunk)
-        weights = row_weights(chunk, len(scores))
-        if not len(weights):
+        rows, encoded = self.rows(chunk)
+        scores = self._scores(rows, encoded)
+        rows = replace(rows, weights=row_weights(chunk, len(rows)))
+        if (counted := rows_that_count(rows)) is None:
             return np.array([scores.sum(), len(scores), len(scores)])
-        size = np.count_nonzero(weights) if "survey_weight" in chunk.per_row else weights.sum()
-        return np.array([weights[0] @ scores, weights.sum(), size])
+        weights = rows.row_weights * counted
+        size = counted.sum() if "survey_weight" in chunk.per_row else weights.sum()
+        return np.array([weights @ scores, weights.sum(), size])
 
     def separation(self, chunk: Chunk) -> Separation:
         unlabelled = {name: given for name, given in chunk.per_row.items() if name != "labels"}

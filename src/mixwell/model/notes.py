@@ -13,27 +13,37 @@ from mixwell.model.model import Model
 from mixwell.search.pool import Pool
 
 
-def flaw_notes(flaws: Array, model: Model) -> list[str]:
-    notes: list[str] = []
-    for flaw in map(Flaw, sorted(set(flaws.tolist()) - {Flaw.NONE})):
-        which = [str(k) for k in np.flatnonzero(flaws == flaw)]
-        subject = (
-            f"Each of the components {listed(which)}" if which[1:] else f"Component {which[0]}"
-        )
-        advice: tuple[Any, ...] = ()
-        if flaw >= Flaw.FEW_ROWS:
-            advice = (" It may be spurious: try fewer components or a simpler model.",)
-        elif flaw == Flaw.APART:
-            advice = " If these are outliers, try ", Setting("noise", True), " or Student-t."
-        notes.append(Message(f"{subject} {DESCRIPTIONS[flaw]}.", *advice))
-    flat = model.family.flat_columns(model.batch.params[0])[flaws != Flaw.FEW_ROWS]
-    columns = [
-        model.encoding.labels[model.encoding.used[j]] for j in np.flatnonzero(flat.any(axis=0))
+def flaw_notes(flaws: Array) -> list[str]:
+    advice = "It may be spurious: try fewer components or a simpler model."
+    return [
+        f"{_components(np.flatnonzero(flaws == flaw))} {DESCRIPTIONS[flaw]}. {advice}"
+        for flaw in map(Flaw, sorted(set(flaws.tolist()) - {Flaw.NONE}))
     ]
-    if notes and 0 < len(columns) < model.family.n_columns:
+
+
+def _components(which: Array) -> str:
+    return f"Each of the components {listed(which)}" if len(which) > 1 else f"Component {which[0]}"
+
+
+def protection_notes(data: Dataset, model: Model, outliers: Array, protected: bool) -> list[str]:
+    notes, flat = [], model.family.flat_columns(model.batch.params[0])
+    if n := len(outliers):
+        subject = f"{n:,} rows lie" if n > 1 else "1 row lies"
         notes.append(
-            f"A component has one value alone in {listed(columns)}. Such a column outweighs the "
-            "others in the likelihood: consider leaving it out, or treating it as categorical."
+            f"{subject} alone and far from every component, and so had no say in the fit: "
+            f"{listed(outliers)}, counted from 0."
+        )
+    if flat.any():
+        columns = listed(
+            model.encoding.labels[model.encoding.used[j]] for j in np.flatnonzero(flat.any(axis=0))
+        )
+        notes.append(
+            f"{_components(np.flatnonzero(flat.any(axis=1)))} is a single value in column {columns}."
+        )
+    if protected:
+        notes.append(
+            "Tied values or too few rows would make a component narrower than the data can show, "
+            "so the covariances are regularised."
         )
     return notes
 
@@ -63,16 +73,36 @@ def data_notes(data: Dataset, model: Model) -> list[str]:
     if family.elliptical and not family.diagonal and data.n_rows < 2 * (family.n_columns + 1):
         problem = (
             f"There are too few rows ({data.n_rows:g}) for a covariance matrix of "
-            f"{family.n_columns} columns, so it is singular or nearly so. "
+            f"{family.n_columns} columns, so it is drawn far towards a diagonal one. "
         )
         notes.append(Message(problem, Setting("covariance_type", "diag"), " needs fewer."))
+    if copies := _copies(data, family.n_continuous):
+        notes.append(
+            f"{copies:.0%} of the rows are exact copies of others. If they are not separate "
+            "observations, drop the copies: criteria and standard errors count each."
+        )
     return notes
+
+
+def _copies(data: Dataset, n_continuous: int) -> float:
+    """The share of rows that repeat another, if that is far more than chance would bring."""
+    values = data.sample.values
+    if n_continuous < 2 or not data.profile.step[0, :n_continuous].all():  # no ties, so no copies
+        return 0.0
+    mixing = np.random.default_rng(0).random(values.shape[1]) / np.maximum(
+        data.profile.deviation[0], 1e-300
+    )
+    apart = np.column_stack([np.roll(column, j) for j, column in enumerate(values.T)])
+    copies, by_chance = (
+        1 - len(np.unique((x * mixing).sum(axis=1))) / len(x) for x in (values, apart)
+    )
+    return copies if copies > 0.1 + 2 * by_chance else 0.0
 
 
 def passed_over(flaws: Array) -> str | None:
     """Why an optimum with these flaws loses to any sound one, or None if it is sound."""
     worst = Flaw(flaws.max())
-    return f"a spurious component, which {DESCRIPTIONS[worst]}" if worst >= Flaw.FEW_ROWS else None
+    return f"a spurious component, which {DESCRIPTIONS[worst]}" if worst else None
 
 
 def describe_optima(pool: Pool | None, kept: float, scale: float) -> list[dict[str, Any]]:
@@ -86,7 +116,7 @@ def describe_optima(pool: Pool | None, kept: float, scale: float) -> list[dict[s
     for i in range(len(pool.owner)):
         gap = float(pool.log_likelihood[i] - pool.log_likelihood[0]) * float(scale)
         fragile = (
-            "more likely only through a small or narrow component, which a weak prior discounts"
+            "more likely only through a small or narrow component, which the protection discounts"
         )
         reason = passed_over(pool.flaws[i]) or (fragile if gap > 0 else "less likely")
         optima.append(

@@ -44,6 +44,8 @@ class Result:
     lower_bound: float | None = None
     lower_bounds: list[float] | None = None
     optima: list[dict[str, Any]] | None = None
+    outliers: Array | None = None
+    protected: bool | None = None
     separation: Separation | None = None
     measures: Mapping[str, Any] = field(default_factory=dict)  # that only some families have
     stream: Any = None

@@ -124,14 +124,11 @@ def _step(previous: Result, chunks: Source, stream: _Stream) -> Result | None:
     steps = steps.after(stats, n_rows, constant)
     if not np.isfinite(steps.batch.params).all():
         raise ValueError("The batch lies too far from the model for floating-point numbers.")
-    model, total = (
-        replace(model, mixture=steps.mixture, batch=steps.batch),
-        steps.mean_score * steps.n_rows,
-    )
+    model, total = replace(model, batch=steps.batch), steps.mean_score * steps.n_rows
     return Result(
         previous.spec,
         model,
-        notes.flaw_notes(flaws_of(steps.mixture, steps.batch, steps.mass)[0], model),
+        notes.flaw_notes(flaws_of(steps.mixture, steps.batch, steps.mass)[0]),
         n_rows=steps.n_rows,
         log_likelihood=total,
         converged=False,
@@ -141,6 +138,7 @@ def _step(previous: Result, chunks: Source, stream: _Stream) -> Result | None:
         lower_bound=steps.mean_score,
         lower_bounds=[steps.mean_score],
         optima=notes.describe_optima(None, total, 1.0),
+        protected=previous.protected,
         stream=replace(stream, steps=steps),
     )
 
@@ -153,7 +151,10 @@ def _resumed(previous: Result) -> Stepwise:
     # Parameters that came from no data count as just enough rows to have been estimated.
     n_rows = previous.n_rows or 2.0 * model.n_parameters
     mean_score = (np.nan if previous.log_likelihood is None else previous.log_likelihood) / n_rows
-    return Stepwise.resumed(replace(model.mixture, family=family), model.batch, n_rows, mean_score)
+    mixture = replace(model.mixture, family=family)
+    return Stepwise.resumed(
+        mixture.protected() if previous.protected else mixture, model.batch, n_rows, mean_score
+    )
 
 
 def _measure(reader: Reader, step: Pass, chunk: Chunk) -> tuple[Statistics, Array]:

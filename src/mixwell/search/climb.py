@@ -1,30 +1,32 @@
-"""One fit from beginning to end: find a start, and run it on all rows."""
+"""One fit from beginning to end: find a start, and climb from it on all rows."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, field, replace
-from functools import partial
+from functools import cached_property, partial
 
 import numpy as np
 
 from mixwell._types import Array
 from mixwell.compute.rows import Rows, join
+from mixwell.data.dataset import Dataset
+from mixwell.data.sampling import draw_sample
 from mixwell.engine.batch import ALL_ROWS, Batch, Mixture, make_plan
 from mixwell.engine.loop import Fit, Observer, run
 from mixwell.engine.passes import Pass
-from mixwell.engine.stopping import Rule, Status
+from mixwell.engine.stopping import ACCEPTED, N_ITER, OBJECTIVE, Rule, Status
 from mixwell.families.base import Family
 from mixwell.search.effort import Effort
+from mixwell.search.outliers import NO_OUTLIERS, Fringe, Outliers, find_outliers
 from mixwell.search.pool import Pool
-from mixwell.search.race import PRIOR, Search
-from mixwell.search.repairs import Repairs, likelihood
+from mixwell.search.race import Search
+from mixwell.search.repairs import Repairs, described, objective
 from mixwell.search.starts import Cloud, from_partitions
-from mixwell.sources.base import Source
+from mixwell.sources.base import InMemory, Source
 
 _STARTS_OF_A_METHOD = 10
 _GROWTH, _MOST_POSTERIORS = 8, 1 << 19  # of a larger sample: its rows, and those times components
 _CLOSE_ON_SAMPLE = 15.0  # log-likelihoods this near may change places on all rows
 _MOST_REVIVALS, _MOST_REPAIRS = 3, 12
-_WORST_ROWS = 200
 
 
 def sample_size(family: Family, size: int) -> int:
@@ -33,85 +35,80 @@ def sample_size(family: Family, size: int) -> int:
     return int(min(max(4000, 200 * needed, 15 * size * needed, 100 * size), max(30_000, 40 * size)))
 
 
+class _Narrowed(Exception):
+    """Textbook EM is leaving the protected optimum for a peak that ties or few rows have made."""
+
+
 @dataclass
 class Fitting:
-    """`sample` is a shuffled part of the source's `n_rows` rows, or all of them."""
+    """Its methods return a fit whose history ends at the log-likelihood of all rows."""
 
     mixture: Mixture
     size: int
-    source: Source
-    sample: Rows
-    n_rows: int
-    resample: Callable[[int], Rows]
+    data: Dataset
     rule: Rule
     rng: np.random.Generator
     seed: int | None = None  # with which a named method starts as it does in scikit-learn
     observe: Observer | None = None
-    notes: list[str] = field(default_factory=list)
     optima: Pool | None = None
+    outliers: Outliers | None = None  # None until they have been looked for
+    protected: bool = False  # whether the protection stayed to the end
+    notes: list[str] = field(default_factory=list)
+
+    @cached_property
+    def _fringe(self) -> Fringe | None:
+        return Fringe.of(self.mixture, self.data.sample, self.size)
 
     def _search(self, rows: Rows, n_starts: int | None) -> Search:
         effort = Effort.for_fit(self.mixture.family, rows, self.size, n_starts)
-        return Search(self.mixture, rows, make_plan(self.size), self.rule, effort, self.rng)
+        plan = make_plan(self.size)
+        return Search(self.mixture, rows, plan, self.rule, effort, self.rng, self._fringe)
+
+    # Finding a start.
 
     def by_search(self, method: str, n_starts: int | None) -> Fit:
+        sample, starts = self.data.sample, None
         if self.size == 1:
-            return self._from_partition(np.zeros(len(self.sample), np.int32))
-        starts = None
+            return self.from_start(self._of_partition(np.zeros(len(sample), np.int32)), own=False)
         if method != "auto":
-            cloud = Cloud(self.mixture.family, self.sample)
+            cloud = Cloud(self.mixture.family, sample)
             state = np.random.RandomState(
                 self.rng.integers(2**31) if self.seed is None else self.seed % 2**32
             )
             turns = range(n_starts or _STARTS_OF_A_METHOD)
             starts = [(0, cloud.by_method(method, self.size, turn, state)) for turn in turns]
             if n_starts == 1:
-                return self._from_partition(cloud.with_known(starts[0][1], self.size))
-        search = self._search(self.sample, n_starts)
-        self.optima = pool = search.optima(search.enter(starts) if starts else None)
-        if len(self.sample) < self.n_rows:
-            self.optima = pool = self._on_more_rows(pool, n_starts)
-        return self.from_found(pool.batch.single(0))
-
-    def from_found(self, found: Batch) -> Fit:
-        """Finish a search's winner: from its own start if we can, so that the history is whole."""
-        if len(self.sample) < self.n_rows:
-            return self._on_all_rows(found)
-        if self.optima is not None:
-            origin = self.optima.origin.single(0)
-            replayed = run(self.mixture, self.source, origin, self.rule).fits()[0]
-            if abs(replayed.history[-1] - likelihood(self.mixture, self.source, found)) < 1e-3:
-                plain = replayed.status != Status.DEAD_COMPONENT and not self.mixture.family.freezes
-                if plain and not self.observe:
-                    return replayed
-                found = origin
-        return self.from_start(found, check_ties=False)
-
-    def _on_all_rows(self, found: Batch) -> Fit:
-        family = self.mixture.family
-        if family.freezes:  # at 0, where the sample lacked a value
-            start = found._replace(params=family.soften(found.params, found.plan))
-            rule = Rule(min(self.rule.max_iter, 30), 1.0, None, self.rule.accelerate, PRIOR)
-            return self.from_start(
-                run(self.mixture, self.source, start, rule).batch, check_ties=False
+                return self.from_start(
+                    self._of_partition(cloud.with_known(starts[0][1], self.size))
+                )
+        search = self._search(sample, n_starts)
+        self.optima = search.optima(search.enter(starts) if starts else None)
+        if not self.data.whole:
+            self.optima = self._on_more_rows(self.optima, n_starts)
+        self.outliers = self.outliers_of(self.optima.batch.single(0))
+        if self._fringe and (groups := self.outliers.groups):
+            self._fringe.befriend(groups)
+            whole, self.outliers = self.data.whole, None
+            self.optima = (
+                self._search(sample, n_starts).optima()
+                if whole
+                else self._with_groups(self.optima, groups)
             )
-        fit = self.from_start(found, check_ties=False)
-        # All rows should add about half the number of parameters for each sample's worth of them.
-        scale = fit.mass.sum() / self.sample.row_weights.sum()
-        n_parameters = self.mixture.n_parameters(self.size)
-        if fit.history[-1] - fit.history[0] < 5 * (scale + 1) * (n_parameters + 10):
-            return fit
-        # Far rows that the sample lacked have pulled components away, so search again with them.
-        step = Pass.of(self.mixture, found)
-        worst = _worst_rows(step, join(list(self.source.map(partial(_worst_rows, step)))))
-        rows = join([worst, replace(self.sample, weights=self.sample.row_weights[None] * scale)])
-        search = self._search(rows, None)
-        pool = search.finish(search.improve(search.race(search.enter(search.default_starts()), 3)))
-        reached = likelihood(self.mixture, self.source, pool.batch.single(0))
-        if reached < fit.history[-1] - scale * n_parameters:
-            return fit
-        self.optima = pool._replace(log_likelihood=pool.log_likelihood / scale)
-        return self.from_start(pool.batch.single(0), check_ties=False)
+        return self.from_found(self.optima.batch.single(0))
+
+    def _of_partition(self, labels: Array) -> Batch:
+        return from_partitions(self.mixture, self.data.sample, make_plan(self.size), [labels])
+
+    def from_locations(self) -> Fit:
+        """Start from given locations. What else is missing comes from the rows nearest to each."""
+        mixture, sample = self.mixture, self.data.sample
+        start = mixture.placeholder(make_plan(self.size))
+        if mixture.family.fields.keys() - mixture.given - mixture.family.optional:
+            posterior = Pass.of(mixture, start).evaluate(sample, "posterior").posterior
+            labels = posterior[:, : self.size].argmax(axis=1)
+            found = from_partitions(mixture.protected(), sample, start.plan, [labels])
+            start = start._replace(params=found.params)
+        return self.from_start(start)
 
     def _rivals(self, pool: Pool) -> Array:
         """The best candidate, and those that more rows might prefer."""
@@ -122,13 +119,12 @@ class Fitting:
 
     def _on_more_rows(self, pool: Pool, n_starts: int | None) -> Pool:
         """Search larger samples for as long as the last one couldn't tell its best optima apart."""
-        sample, size = self.sample, len(self.sample)
+        data, n_rows = self.data, sum(self.data.lengths)
+        sample, size = data.sample, len(data.sample)
         most = max(_MOST_POSTERIORS // self.size, 2 * size)
-        while (
-            len(rivals := self._rivals(pool)) > 1 and len(sample) < self.n_rows and 2 * size <= most
-        ):
-            size = min(_GROWTH * size, most, max(self.n_rows // 3, 2 * size))
-            sample = self.resample(size)
+        while len(rivals := self._rivals(pool)) > 1 and len(sample) < n_rows and 2 * size <= most:
+            size = min(_GROWTH * size, most, max(n_rows // 3, 2 * size))
+            sample = draw_sample(data.source, data.lengths, size, self.rng)
             search = self._search(sample, n_starts)
             # What fitted the noise of a small sample may lead nowhere, so plain starts run again.
             fresh = search.race(search.enter(search.default_starts()), 2, len(sample) // 4)
@@ -136,26 +132,121 @@ class Fitting:
             pool = search.finish(
                 search.improve(pool) if len(self._rivals(pool)) > 1 else pool, remaining=0.01
             )
-        scale = self.sample.row_weights.sum() / sample.row_weights.sum()
+        scale = data.sample.row_weights.sum() / sample.row_weights.sum()
         return pool._replace(log_likelihood=pool.log_likelihood * scale)
 
-    def _from_partition(self, labels: Array) -> Fit:
-        return self.from_start(
-            from_partitions(self.mixture, self.sample, make_plan(self.size), [labels])
+    def _with_groups(self, pool: Pool, groups: Rows) -> Pool:
+        """Search again with small groups that the sample lacked, every row at its true weight."""
+        sample = self.data.sample
+        scale = self.data.n_rows / sample.row_weights.sum()
+        groups = groups.take(np.arange(0, len(groups), step := -(-len(groups) // 500)))
+        parts = (groups, step), (sample, scale)
+        rows = join([replace(own, weights=own.row_weights[None] * times) for own, times in parts])
+        effort = Effort.for_fit(self.mixture.family, rows, self.size, None)
+        search = Search(
+            self.mixture, rows, pool.batch.plan[:1], self.rule, effort, self.rng, self._fringe
+        )
+        around, starts = search.around(0, pool.batch), []
+        for k in range(self.size):  # each component in turn gives way to them
+            starts.append((0, labels := around.without([k])))
+            labels[: len(groups)] = k
+        pool = search.race(pool, 2) + search.race(search.enter(starts, counted=False), 3)
+        pool = search.finish(search.improve(pool))
+        return pool._replace(log_likelihood=pool.log_likelihood / scale)
+
+    # The last climb.
+
+    def outliers_of(self, found: Batch) -> Outliers:
+        if not self._fringe:
+            return NO_OUTLIERS
+        data, protected = self.data, self.mixture.protected()
+        return find_outliers(
+            self._fringe, protected, found, data.sample, data.source, sum(data.lengths)
         )
 
-    def from_locations(self) -> Fit:
-        """Start from given locations. What else is missing comes from the rows nearest to each."""
-        start = self.mixture.placeholder(make_plan(self.size))
-        if self.mixture.family.fields.keys() - self.mixture.given - self.mixture.family.optional:
-            posterior = Pass.of(self.mixture, start).evaluate(self.sample, "posterior").posterior
-            labels = posterior[:, : self.size].argmax(axis=1)
-            found = from_partitions(self.mixture, self.sample, start.plan, [labels], PRIOR)
-            start = start._replace(params=found.params)
-        return self.from_start(start)
+    def from_start(self, start: Batch, before: float = -np.inf, own: bool = True) -> Fit:
+        """Textbook EM, unless that ends distorted. A user's `own` ridge or `tol` ask for no more."""
+        fit = self._textbook(self.data.source, start, self.observe, before, check_ties=True)
+        family, ended = self.mixture.family, fit.status == Status.CONVERGED or fit.n_passes > 1000
+        literal = own and (self.rule.tol is not None or not family.monotone)
+        if literal or not ended or not family.bounded():
+            return fit
+        found = self._protected_on_sample(fit.batch)
+        narrowed = family.narrowed(fit.batch.params, found.params, found.plan, True)[0]
+        if not (narrowed or self.outliers_of(found)):
+            return fit
+        return self.from_found(
+            self._protected_on_sample(start if narrowed and not self.notes else found)
+        )
 
-    def from_start(self, start: Batch, before: float = -np.inf, check_ties: bool = True) -> Fit:
-        repairs = Repairs(self.mixture, self.source, self.sample, self.rule, self.rng, self.notes)
+    def _protected_on_sample(self, start: Batch) -> Batch:
+        mixture, rows = self.mixture.protected(), self.data.sample
+        if self._fringe:
+            mixture, rows = self._fringe.sparing(mixture, rows)
+        return run(mixture, InMemory(rows), start, Rule(300, 0.02)).batch
+
+    def from_found(self, found: Batch) -> Fit:
+        """Finish a search's winner: at its textbook maximum, unless that is distorted."""
+        if self.outliers is None:
+            self.outliers = self.outliers_of(found)
+        source, family = self.outliers.removed_from(self.data.source), self.mixture.family
+        protected = self.mixture.protected()
+        if family.freezes and not self.data.whole:  # at 0, where the sample lacked a value
+            start = found._replace(params=family.soften(found.params, found.plan))
+            rule = Rule(min(self.rule.max_iter, 30), 1.0, None, self.rule.accelerate)
+            found = run(protected, source, start, rule).batch
+        climb = self._lifted(source, found)
+        if not climb:
+            climb = (
+                partial(_climb, protected, source, found, self.rule),
+                _climb(protected, source, found, self.rule),
+            )
+            # All rows may support a component that had too few in the sample.
+            lifted = not self.data.whole and self._lifted(source, climb[1].batch)
+            climb, self.protected = lifted or climb, not lifted
+        again, fit = climb
+        shift = 0.0
+        if self.protected and self.rule.max_iter:
+            fit = fit._replace(batch=described(self.mixture, source, fit.batch))
+        if self.protected or self.outliers:
+            shift = objective(self.mixture, self.data.source, fit.batch) - fit.history[-1]
+        if self.observe:
+            again(partial(_shifted, self.observe, shift))
+        return fit._replace(history=fit.history + shift)
+
+    def _lifted(self, source: Source, found: Batch) -> tuple[Callable[..., Fit], Fit] | None:
+        """The textbook climb, and a function that repeats it for an observer. None if distorted."""
+        family = self.mixture.family
+
+        def check(batch: Batch, progress: Array) -> None:
+            turn = int(progress[0, N_ITER])
+            due = progress[0, ACCEPTED] and turn and not turn & (turn - 1)
+            if due and family.narrowed(batch.params, found.params, found.plan, True)[0]:
+                raise _Narrowed
+
+        try:
+            fit = self._textbook(source, found, check)
+        except _Narrowed:
+            return None
+        if family.narrowed(fit.batch.params, found.params, found.plan, True)[0]:
+            return None
+        if self.data.whole and self.optima:  # from its own start if we can, for a whole history
+            origin = self.optima.origin.single(0)
+            rule = replace(self.rule, max_iter=min(self.rule.max_iter, 300))
+            whole = _climb(self.mixture, source, origin, rule)
+            if whole.status == fit.status and abs(whole.history[-1] - fit.history[-1]) < 1e-4:
+                return partial(_climb, self.mixture, source, origin, rule), whole
+        return partial(self._textbook, source, found), fit
+
+    def _textbook(
+        self,
+        source: Source,
+        start: Batch,
+        observe: Observer | None,
+        before: float = -np.inf,
+        check_ties: bool = False,
+    ) -> Fit:
+        repairs = Repairs(self.mixture, source, self.data.sample, self.rule, self.rng, self.notes)
         start = repairs.untied(start) if check_ties else start
         history, n_passes, n_repairs = np.empty(0), 0, 0
         while True:
@@ -163,7 +254,7 @@ class Fitting:
             rule = replace(
                 self.rule, max_iter=self.rule.max_iter - len(history), stop_on_dead=revive
             )
-            fit = run(self.mixture, self.source, start, rule, self.observe, before).fits()[0]
+            fit = run(self.mixture, source, start, rule, observe, before).fits()[0]
             n_passes += fit.n_passes
             onward = repairs.onward(fit, check_ties) if n_repairs < _MOST_REPAIRS else None
             if onward is None:
@@ -172,9 +263,12 @@ class Fitting:
             start, before, n_repairs = onward, -np.inf, n_repairs + 1
 
 
-def _worst_rows(step: Pass, rows: Rows) -> Rows:
-    scores = step.evaluate(replace(rows, weights=rows.weights[:0]), "scores").scores
-    worst = rows.take(
-        np.sort(np.argpartition(scores, min(_WORST_ROWS, len(rows)) - 1)[:_WORST_ROWS])
-    )
-    return replace(worst.plain(), weights=worst.row_weights[None]).on_host()
+def _climb(
+    mixture: Mixture, source: Source, start: Batch, rule: Rule, observe: Observer | None = None
+) -> Fit:
+    return run(mixture, source, start, replace(rule, stop_on_dead=False), observe).fits()[0]
+
+
+def _shifted(observe: Observer, shift: float, batch: Batch, progress: Array) -> None:
+    progress[:, OBJECTIVE] += shift
+    observe(batch, progress)

@@ -3,35 +3,37 @@
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from functools import partial
-from itertools import chain, islice, pairwise, starmap
+from itertools import chain, islice, pairwise, repeat, starmap
 from typing import NamedTuple
 
 import numpy as np
 
 from mixwell._types import Array
 from mixwell.compute.rows import Rows, is_sparse, join
-from mixwell.compute.sweep import LABELS, SIZE
+from mixwell.compute.sweep import LABELS
 from mixwell.compute.threads import in_order
-from mixwell.engine.batch import ALL_ROWS, Mixture, make_plan
+from mixwell.engine.batch import Mixture, make_plan
 from mixwell.engine.loop import Fit, run
 from mixwell.engine.stopping import Rule
 from mixwell.families.profile import Profile, profile_of
 from mixwell.search.effort import Effort
 from mixwell.search.pool import Pool
-from mixwell.search.race import PRIOR, Search
+from mixwell.search.race import Search
+from mixwell.search.repairs import described
 from mixwell.search.starts import from_labels
 from mixwell.sources.base import InMemory
 
 _SLAB_VALUES = 1 << 18  # of the sets that are searched together, on one thread
 _EFFORT = Effort(starts=16, survivors=4, moves=8, patience=1, finalists=3, ward=False)
+_FAR, _NEARLY_EXPLAINED = 4.5, 0.01  # in deviations; as a share of the variance
 _CUTS_SUFFICE = 3  # components on a line, up to which moves find little that the cuts don't
-_MORE_CUTS = 16  # for a set whose best fit so far is spurious
 
 
 class Found(NamedTuple):
     """One set's fit. Its optima are `span` of a pool that it shares with other sets."""
 
     fit: Fit
+    protected: bool
     pool: Pool
     span: slice
 
@@ -46,8 +48,11 @@ def fit_groups(
     rule: Rule,
     rng: np.random.Generator,
     n_starts: int | None = None,
-) -> list[Found]:
-    """Search each set of rows. All have weights or none has, and likewise labels."""
+) -> list[Found | None]:
+    """Search each set of rows. All have weights or none has, and likewise labels.
+
+    A set that may have outliers gets None, since those are found for one set at a time.
+    """
     values = np.cumsum([len(rows) + mixture.family.width * size for rows in sets])
     n_slabs = 2 * -(-values[-1] // (2 * _SLAB_VALUES))  # even, so that two threads end together
     cuts = np.unique(np.searchsorted(values, np.linspace(0, values[-1], n_slabs + 1), "right"))
@@ -60,7 +65,7 @@ def fit_groups(
 @np.errstate(all="ignore")
 def _fit_slab(
     mixture: Mixture, size: int, rule: Rule, n_starts: int | None, slab: tuple[list[Rows], int]
-) -> list[Found]:
+) -> list[Found | None]:
     sets, rng = slab[0], np.random.default_rng(slab[1])
     profile = Profile.stack([profile_of(rows) for rows in sets])
     mixture = replace(mixture, family=mixture.family.adapted(profile))
@@ -69,13 +74,39 @@ def _fit_slab(
     effort = replace(_EFFORT, starts=n_starts) if n_starts else _EFFORT
     search = Search(mixture, join(sets), plan, rule, effort, rng)
     if size > 1 and _on_a_line(mixture, search.rows):
-        pool = _search_line(search, edges, n_starts or min(5 * (size - 1) ** 2, 60))
+        cuts = _cuts(*_places(search.rows, edges), size, rng)
+        moves = effort.moves * (size > _CUTS_SUFFICE)
+        search.effort = replace(effort, survivors=size, moves=moves)
+        pool = search.optima(
+            _entered(search, islice(cuts, n_starts or min(5 * (size - 1) ** 2, 60)))
+        )
     else:
         pool = search.optima()
     leaders = pool.leaders()
-    outcome = run(mixture, search.source, pool.batch.take(leaders), rule)
+    found = pool.batch.take(leaders)
+    outcome = run(mixture, search.source, found, rule)
+    fits = outcome.fits()
+    protected = mixture.family.narrowed(outcome.batch.params, found.params, found.plan, True)
+    if protected.any():
+        outcome = run(search.mixture, search.source, found.take(protected), rule)
+        outcome = outcome._replace(batch=described(mixture, search.source, outcome.batch))
+        ends = run(mixture, search.source, outcome.batch, Rule(0, accelerate=False)).objective
+        for i, fit, end in zip(np.flatnonzero(protected), outcome.fits(), ends, strict=True):
+            fits[i] = fit._replace(history=fit.history - fit.history[-1] + end)
     spans = map(slice, leaders.tolist(), [*leaders[1:].tolist(), None])
-    return [Found(fit, pool, span) for fit, span in zip(outcome.fits(), spans, strict=True)]
+    results = zip(fits, protected.tolist(), repeat(pool), spans, strict=False)
+    doubtful = _may_have_outliers(mixture, search.rows, edges)
+    return [None if doubt else Found(*own) for own, doubt in zip(results, doubtful, strict=True)]
+
+
+def _may_have_outliers(mixture: Mixture, rows: Rows, edges: Array) -> Array:
+    """For each set: whether a value lies far out, or a column is nearly a total of others."""
+    n, profile = mixture.family.n_continuous, mixture.family.profile
+    if not n or mixture.mixing.extra_slots:
+        return np.zeros(len(edges) - 1, bool)
+    ends = np.array([end.reduceat(rows.values[:, :n], edges[:-1]) for end in (np.fmin, np.fmax)])
+    far = np.abs(ends - profile.mean[:, :n]).max(axis=0) > _FAR * profile.deviation[:, :n]
+    return (far | (profile.unexplained[:, :n] < _NEARLY_EXPLAINED)).any(axis=1)
 
 
 def _on_a_line(mixture: Mixture, rows: Rows) -> bool:
@@ -85,31 +116,14 @@ def _on_a_line(mixture: Mixture, rows: Rows) -> bool:
     return ordered and not (len(rows.labels) or mixture.given or is_sparse(rows.values))
 
 
-def _search_line(search: Search, edges: Array, n_starts: int) -> Pool:
-    """Start from cutting every set's line of values at the same relative places."""
-    size, everyone = int(search.plan[0, SIZE]), np.arange(len(search.plan))
-    cuts = _cuts(*_places(search.rows, edges), size, search.rng)
-    starts = _entered(search, everyone, islice(cuts, n_starts))
-    moves = search.effort.moves * (size > _CUTS_SUFFICE)
-    search.effort = replace(search.effort, survivors=size, moves=moves)
-    pool = search.optima(starts)
-    if len(unsound := np.flatnonzero(pool.spurious[pool.leaders()])):
-        more = search.race(_entered(search, unsound, islice(cuts, _MORE_CUTS)), _MORE_CUTS)
-        more = search.finish(more, _MORE_CUTS)
-        # So many starts also reach sound optima that explain less than the plainest split does.
-        plain = search.advance(starts.take(unsound * n_starts), 6, 0.01).log_likelihood
-        worthy = more.log_likelihood >= plain[np.searchsorted(unsound, more.owner)]
-        pool = (pool + more.take(worthy)).best(ALL_ROWS, 0.006)
-    return pool
-
-
-def _entered(search: Search, problems: Array, cuts: Iterable[Array]) -> Pool:
+def _entered(search: Search, cuts: Iterable[Array]) -> Pool:
     """`Search.enter` for partitions of all sets at once."""
     mixture, rows, labels = search.mixture, search.rows, np.array(list(cuts))
+    problems = np.arange(len(search.plan))
     owner = np.repeat(problems, len(labels))
     plan = search.plan[owner]
     plan[:, LABELS] = np.tile(np.arange(len(labels)), len(problems))
-    batch = from_labels(mixture, InMemory(replace(rows, labels=labels)), plan, PRIOR)
+    batch = from_labels(mixture, InMemory(replace(rows, labels=labels)), plan)
     batch = batch._replace(
         params=mixture.family.soften(batch.params, plan), plan=search.plan[owner]
     )

@@ -1,5 +1,6 @@
 """Partitions near a local optimum from which EM may reach a better one."""
 
+from dataclasses import replace
 from functools import cached_property
 
 import numpy as np
@@ -74,13 +75,13 @@ class Neighbourhood:
             labels[self.cloud.split(members, int(self.rng.integers(60)), self.rng)] = self.size
         return found
 
-    def proposals(self, count: int, flawed: Array, prior: float) -> list[Array]:
+    def proposals(self, count: int, flawed: Array) -> list[Array]:
         """`count` partitions, of each kind in turn. Spurious components are the first to go."""
         rng, loss = self.rng, self._loss
         expendable = np.lexsort((loss, ~flawed))
         # Ranking fits twice as many components, for which there are no fixed values.
         ranked = self.size > _FEW_COMPONENTS and not self.mixture.family.fixed
-        found = self._swaps(expendable, loss, count // 2, prior) if ranked else []
+        found = self._swaps(expendable, loss, count // 2) if ranked else []
         if len(self.labels) >= _ROWS_FOR_CLUMPS:
             found.append(self._clumped(expendable[0]))
         while len(found) < count:
@@ -153,7 +154,7 @@ class Neighbourhood:
         labels[self.cloud.split(np.flatnonzero(labels == first), turn, self.rng)] = second
         return labels
 
-    def _swaps(self, expendable: Array, loss: Array, count: int, prior: float) -> list[Array]:
+    def _swaps(self, expendable: Array, loss: Array, count: int) -> list[Array]:
         """Trade the components that are missed least for the splits that gain most."""
         size, turn = self.size, int(self.rng.integers(2))
         halves = [self.cloud.split(self.members(k), turn, self.rng) for k in range(size)]
@@ -162,8 +163,8 @@ class Neighbourhood:
         for k, half in enumerate(halves):
             doubled[half] = size + k
         plan[:, SIZE] = 2 * size
-        free = Mixture(self.mixture.family, self.mixture.mixing)
-        finer = from_partitions(free, self.rows, plan, [doubled], prior)
+        free = replace(self.mixture, given={})
+        finer = from_partitions(free, self.rows, plan, [doubled])
         change = Pass.of(free, finer).evaluate(self.rows, "scores").scores - self.scores
         gain = np.bincount(self.labels, self.cloud.weights * change, size)
         promising = np.argsort(-gain)

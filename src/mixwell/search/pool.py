@@ -28,7 +28,7 @@ class Pool(NamedTuple):
 
     @property
     def spurious(self) -> Array:
-        return self.flaws.max(axis=1) >= Flaw.FEW_ROWS
+        return self.flaws.any(axis=1)
 
     def take(self, index: Any) -> "Pool":
         return Pool(self.batch.take(index), self.origin.take(index), *(a[index] for a in self[2:]))
@@ -61,8 +61,6 @@ class Pool(NamedTuple):
 
 def flaws_of(mixture: Mixture, batch: Batch, mass: Array) -> Array:
     flaws = mixture.family.flaws(batch.params, mass, batch.plan)
-    if mixture.mixing.extra_slots:  # far outliers are what the noise is for
-        flaws[flaws == Flaw.APART] = Flaw.FEW_ROWS
     flaws[batch.present & (mass < np.minimum(0.5, 0.01 * mass.sum(axis=1, keepdims=True)))] = (
         Flaw.EMPTY
     )

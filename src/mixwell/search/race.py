@@ -1,7 +1,7 @@
 """The search for the best sound optimum: many starts raced as one batch, and then local moves.
 
-It runs under a weak prior, which keeps components from collapsing, and finishes with plain EM. A
-problem is one row of a plan, so a range of sizes or thousands of data sets are searched at once.
+It judges by the protected objective of docs/methods.md. A problem is one row of a plan, so a range
+of sizes or thousands of data sets are searched at once.
 """
 
 from typing import Any
@@ -15,19 +15,23 @@ from mixwell.engine.batch import ALL_ROWS, Batch, Mixture
 from mixwell.engine.loop import run
 from mixwell.engine.stopping import Rule, Status
 from mixwell.families.flaws import Flaw
+from mixwell.mixing.sparing import lonely_rows
 from mixwell.search.effort import Effort
 from mixwell.search.moves import Neighbourhood
+from mixwell.search.outliers import Fringe
 from mixwell.search.pool import Pool, flaws_of
 from mixwell.search.starts import Cloud, canonical, from_partitions
 from mixwell.sources.base import InMemory
 
-PRIOR = 0.1  # pseudo-rows for each component
 _RACE_ROWS = 1500  # starts are compared on at least this many rows
 _CLOSE, _MANY_OPTIMA = 25.0, 5
 
 
 class Search:
-    """The problems `plan` on `rows`, which are shuffled if they are many."""
+    """The problems `plan` on `rows`, which are shuffled if they are many.
+
+    Its own `mixture` is the protected one, and with a `fringe` its `rows` may count as outliers.
+    """
 
     def __init__(
         self,
@@ -37,10 +41,16 @@ class Search:
         rule: Rule,
         effort: Effort,
         rng: np.random.Generator,
+        fringe: Fringe | None = None,
     ) -> None:
+        textbook, mixture = mixture, mixture.protected()
+        if fringe:
+            mixture, rows = fringe.sparing(mixture, rows)
         self.mixture, self.rows, self.plan = mixture, rows, plan
+        # The finalists are ranked by the likelihood itself where the family's needs no bounds.
+        self.judge = textbook if mixture.family is textbook.family else mixture
         self.rule, self.effort, self.rng = rule, effort, rng
-        self.source = InMemory(rows)
+        self.source, self._lonely = InMemory(rows), lonely_rows(mixture.mixing, rows)
         self._clouds: dict[tuple[int, int], Cloud] = {}
 
     def own_rows(self, problem: int, limit: int = ALL_ROWS) -> Rows:
@@ -51,7 +61,8 @@ class Search:
         group, start, stop = self.plan[problem, [GROUP, START, STOP]].tolist()
         key = group, min(limit, min(stop, len(self.rows)) - start)
         if key not in self._clouds:
-            self._clouds[key] = Cloud(self.mixture.family, self.own_rows(problem, limit), group)
+            rows, lonely = self.own_rows(problem, limit), self._lonely[self._lonely < limit]
+            self._clouds[key] = Cloud(self.mixture.family, rows, group, lonely)
         return self._clouds[key]
 
     def race_rows(self) -> int:
@@ -83,24 +94,35 @@ class Search:
             merged.setdefault(key, [problem, labels, 0])[2] += counted
         owners, partitions, votes = zip(*merged.values(), strict=True)
         owner = np.array(owners)
-        batch = from_partitions(self.mixture, self.rows, self.plan[owner], list(partitions), PRIOR)
+        spared = list(map(self._spared, partitions, self.plan[owner, SIZE]))
+        batch = from_partitions(self.mixture, self.rows, self.plan[owner], spared)
         return Pool.entering(batch, owner, np.array(votes))
+
+    def _spared(self, labels: Array, size: int) -> Array:
+        """Lonely rows begin as outliers, unless they make up much of their part."""
+        if not len(lonely := self._lonely[self._lonely < len(labels)]):
+            return labels
+        own, labels = labels[lonely], labels.copy()
+        few = 3 * np.bincount(own, minlength=size) < np.bincount(labels, minlength=size)
+        labels[lonely[few[own]]] = size
+        return labels
 
     def advance(
         self,
         pool: Pool,
         steps: int,
         remaining: float,
-        prior: float = PRIOR,
         limit: int = ALL_ROWS,
         bars: Array | None = None,
+        final: bool = False,
     ) -> Pool:
         """Run the candidates for up to `steps` iterations, on up to `limit` rows."""
-        rule = Rule(min(steps, self.rule.max_iter), remaining, None, self.rule.accelerate, prior)
+        rule = Rule(min(steps, self.rule.max_iter), remaining, None, self.rule.accelerate)
         plan = pool.batch.plan.copy()
         plan[:, STOP] = np.minimum(plan[:, STOP] - plan[:, START], limit) + plan[:, START]
         bar = -np.inf if bars is None else bars[pool.owner]
-        outcome = run(self.mixture, self.source, pool.batch._replace(plan=plan), rule, bar=bar)
+        mixture = self.judge if final else self.mixture
+        outcome = run(mixture, self.source, pool.batch._replace(plan=plan), rule, bar=bar)
         batch = outcome.batch._replace(plan=pool.batch.plan)
         failed = outcome.status == Status.FAILED
         batch.weights[failed], batch.params[failed] = (
@@ -151,9 +173,9 @@ class Search:
             agreed = before.votes >= effort.agreement * np.bincount(pool.owner, pool.votes)
             for problem in np.flatnonzero(failures < self._patience(pool, before, turn)).tolist():
                 around = self.around(problem, before.batch)
-                flawed = before.flaws[problem, : around.size] >= Flaw.FEW_ROWS
+                flawed = before.flaws[problem, : around.size] > 0
                 if flawed.any() or not (agreed[problem] and around.is_clear_cut()):
-                    starts += [(problem, p) for p in around.proposals(effort.moves, flawed, PRIOR)]
+                    starts += [(problem, p) for p in around.proposals(effort.moves, flawed)]
             if not starts:
                 break
             entered = self.enter(starts, counted=False)
@@ -182,26 +204,11 @@ class Search:
         )
 
     def finish(self, pool: Pool, finalists: int = 0, remaining: float = 1e-4) -> Pool:
-        """Climb from the best candidates to maxima of the likelihood itself, and rank those."""
+        """Climb from the best candidates to their maxima, and rank those."""
         pool = pool.best(finalists or self.effort.finalists, 0.03)
-        bars = self._bars(pool, pool.log_likelihood) - _CLOSE
-        penalised = pool.score
-        pool = self.advance(pool, 5 * self.effort.steps, remaining, 0.0, bars=bars)
-        return pool._replace(score=self._final_scores(pool, penalised)).best(
-            ALL_ROWS, 10 * remaining + 0.005
-        )
-
-    @staticmethod
-    def _final_scores(pool: Pool, penalised: Array) -> Array:
-        """The likelihood, discounted by the prior where it rests on a small component.
-
-        Small means under half the smallest of the candidate that is best under the prior.
-        """
-        order = np.lexsort((-penalised, pool.spurious, pool.owner))
-        steady = order[np.searchsorted(pool.owner[order], pool.owner)]
-        smallest = np.where(pool.batch.present, pool.batch.weights, 1).min(axis=1)
-        discounted = np.minimum(pool.score, pool.score[steady] + penalised - penalised[steady])
-        return np.where(smallest < smallest[steady] / 2, discounted, pool.score)
+        bars = self._bars(pool, pool.score) - _CLOSE
+        pool = self.advance(pool, 5 * self.effort.steps, remaining, bars=bars, final=True)
+        return pool.best(ALL_ROWS, 10 * remaining + 0.005)
 
     def optima(self, entered: Pool | None = None) -> Pool:
         """The whole search, from the default starts or from those that have `entered`."""

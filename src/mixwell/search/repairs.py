@@ -18,8 +18,22 @@ _IDENTICAL, _NEAR_SADDLE = 1e-3, 0.25  # distances of components, in one row's s
 _FROZEN, _THAWED = 1e-15, 1e-3  # a value that counts as 0; the share of its usual size it gets
 
 
-def likelihood(mixture: Mixture, source: Source, batch: Batch) -> float:
-    return float(run(mixture, source, batch, Rule(0, accelerate=False)).log_likelihood[0])
+def objective(mixture: Mixture, source: Source, batch: Batch) -> float:
+    return float(run(mixture, source, batch, Rule(0, accelerate=False)).objective[0])
+
+
+def described(mixture: Mixture, source: Source, batch: Batch) -> Batch:
+    """A protected optimum's own rows, with each tie only as wide as it was recorded.
+
+    A pile is widened so that it draws no component, which is no reason to expect new rows there.
+    """
+    narrow = mixture.protected(wide=False)
+    stats = source.total(Pass.of(narrow, batch).accumulate)
+    mass = stats.mass
+    estimates = narrow.family.estimate(stats.sums, mass, batch.params)
+    for _ in range(3):  # the pseudo-rows follow
+        batch = narrow.constrain(mass / stats.total_weight, estimates, mass, batch)
+    return batch
 
 
 @dataclass
@@ -71,12 +85,12 @@ class Repairs:
             return None
         tied = self._tied(fit.batch, _NEAR_SADDLE if check_ties else 0.0)
         start = self._restarted(fit.batch, tied) if len(tied) else None
-        if start and likelihood(self.mixture, self.source, start) > fit.history[-1] + 0.01:
+        if start and objective(self.mixture, self.source, start) > fit.history[-1] + 0.01:
             return start
         start = self._thawed(fit.batch)
         return (
             start
-            if start and likelihood(self.mixture, self.source, start) > fit.history[-1]
+            if start and objective(self.mixture, self.source, start) > fit.history[-1]
             else None
         )
 

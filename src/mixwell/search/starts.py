@@ -22,15 +22,22 @@ _NONE_KNOWN = np.empty(0, np.int32)
 
 
 class Cloud:
-    """One data set's rows as points, in views that weigh the directions differently."""
+    """One data set's rows as points, in views that weigh the directions differently.
 
-    def __init__(self, family: Family, rows: Rows, group: int = 0) -> None:
+    The `lonely` rows are drawn in to the others, whose views they would distort.
+    """
+
+    def __init__(self, family: Family, rows: Rows, group: int = 0, lonely: Any = ()) -> None:
         self.values, self.weights = rows.values, np.ascontiguousarray(rows.row_weights)
         self.known = np.ascontiguousarray(rows.labels[0]) if len(rows.labels) else _NONE_KNOWN
         points = family.coordinates(rows.values, group)
         if is_sparse(points) or points.shape[1] > 4 * _MAX_AXES:
             points = _leading_axes(points)
         plain = np.array(points.T, np.float64, order="C")
+        if len(lonely):
+            rest = np.delete(plain, lonely, axis=1)
+            low, high = rest.min(axis=1, keepdims=True), rest.max(axis=1, keepdims=True)
+            plain[:, lonely] = plain[:, lonely].clip(1.5 * low - high / 2, 1.5 * high - low / 2)
         self.views = [plain]
         if len(plain) > 1:
             centred = plain - plain.mean(axis=1, keepdims=True)
@@ -41,7 +48,9 @@ class Cloud:
             clumping = _clumping(centred, self.weights)
             if len(plain) > 2 and clumping.max() > 1.5 * np.median(clumping):
                 self.views.append(plain * clumping[:, None] ** 2)
-        if np.abs(plain).max() > 6:  # far rows would claim the centres
+        if (
+            np.abs(plain - plain.mean(axis=1, keepdims=True)).max() > 6
+        ):  # far rows would claim the centres
             self.views.append(np.arcsinh(plain - np.median(plain, axis=1, keepdims=True)))
         self._trees: dict[int, Array] = {}
 
@@ -172,18 +181,16 @@ def _leading_axes(points: Any) -> Array:
     return left * values
 
 
-def from_labels(mixture: Mixture, source: Source, plan: Array, prior: float = 0.0) -> Batch:
+def from_labels(mixture: Mixture, source: Source, plan: Array) -> Batch:
     """The M-step of the partitions that the rows carry as their labels."""
     batch = mixture.placeholder(plan)
     for _ in range(2):  # the first step finds the means on which the second centres its sums
-        batch = mixture.maximise(source.total(Pass.of(mixture, batch).accumulate), batch, prior)
+        batch = mixture.maximise(source.total(Pass.of(mixture, batch).accumulate), batch)
     weights = mixture.mixing.start(batch.weights).copy()
     return mixture.with_given(Batch(weights, batch.params.copy(), plan))
 
 
-def from_partitions(
-    mixture: Mixture, rows: Rows, plan: Array, partitions: list[Array], prior: float = 0.0
-) -> Batch:
+def from_partitions(mixture: Mixture, rows: Rows, plan: Array, partitions: list[Array]) -> Batch:
     """A model for each row of `plan`, from a partition of the first rows of its range."""
     # Models with different rows can share a line of labels.
     order = np.argsort(plan[:, GROUP], kind="stable")
@@ -195,8 +202,8 @@ def from_partitions(
     ):
         labels[line, start : start + len(partition)] = partition
     own[:, LABELS], own[:, STOP] = lines, plan[:, START] + [len(p) for p in partitions]
-    batch = from_labels(mixture, InMemory(replace(rows, labels=labels)), own, prior)
-    if prior:
+    batch = from_labels(mixture, InMemory(replace(rows, labels=labels)), own)
+    if mixture.prior:
         batch = mixture.with_given(batch._replace(params=mixture.family.soften(batch.params, plan)))
     return batch._replace(plan=plan)
 

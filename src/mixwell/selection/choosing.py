@@ -6,13 +6,15 @@ from typing import Any
 
 import numpy as np
 
+from mixwell.compute.rows import Rows
+from mixwell.engine.batch import Mixture
 from mixwell.families.structures import DEFAULT, NAMES, Structure
 from mixwell.model.fitting import mixture_for
 from mixwell.model.reading import read
 from mixwell.model.settings import check_number, generator, wrong
 from mixwell.model.spec import Spec
 from mixwell.progress import reporting
-from mixwell.selection.artefacts import overrule_artefacts
+from mixwell.search.outliers import Fringe
 from mixwell.selection.candidates import CRITERIA, Candidate
 from mixwell.selection.contest import Contest
 from mixwell.selection.ranking import Ranking
@@ -46,18 +48,24 @@ def rank(
         if n_components is None:  # known labels may name many components
             least = max(entrant.data.highest_label for entrant in entrants) + 1
             sizes = list(range(max(least, 1), max(least + 2, FIRST_SIZES) + 1))
-        candidates, contest = [], Contest(criterion, report)
+        candidates: list[Candidate] = []
+        contest = Contest(criterion, report)
         while True:
-            entered = [group for entrant in entrants for group in entrant.candidates(sizes)]
-            candidates += [candidate for group in entered for candidate in group]
-            runners = ([c for c in group if not c.passed_over] for group in entered)
-            if tracks := [Track(group, rng.spawn(1)[0]) for group in runners if group]:
+            tracks = []
+            for entrant in entrants:
+                for group in entrant.candidates(sizes):
+                    candidates += group
+                    if runners := [c for c in group if not c.passed_over]:
+                        tracks.append(Track(runners, entrant.fringe, rng.spawn(1)[0]))
+            if tracks:
                 contest.run(tracks)
-            overrule_artefacts(contest.ranked(candidates), criterion, rng)
             ranked, edge = contest.ranked(candidates), max(sizes)
             if n_components is not None or ranked[0].size < edge or edge >= LARGEST_SIZE:
                 break
             sizes = list(range(edge + 1, min(edge + MORE_SIZES, LARGEST_SIZE) + 1))
+        for candidate in ranked:  # whose own fit may yet lift the protection
+            if not (candidate.is_bound or candidate.lifted or candidate.passed_over):
+                candidate.finished()
         while not ranked[0].fitted:  # its last steps may yet show it to be spurious
             ranked[0].finished()
             ranked = contest.ranked(candidates)
@@ -109,6 +117,13 @@ class _Entrant:
         self.data = read(widest, X, rng, per_row)
         self.family = widest.family_over(self.data.encoding)
         self.structures = self.family.variants(names) if own else [None]
+        mixture = Mixture(self.family.adapted(self.data.profile), widest.mixing())
+        self.fringe = Fringe.of(mixture, self.data.sample, largest)
+        # Kish's design effect: how many rows are worth one row of a simple random sample.
+        squares = (
+            self.data.source.total(_squared_weights) if self.data.surveyed else self.data.n_rows
+        )
+        self.design_effect = squares / self.data.n_rows
 
     def candidates(self, sizes: list[int]) -> Iterable[list[Candidate]]:
         """In groups that can run as one batch."""
@@ -118,7 +133,7 @@ class _Entrant:
                 spec = _variant(self.template, structure, size)
                 shared = group and not group[0].mixture.given
                 mixture = group[0].mixture if shared else mixture_for(spec, self.data)
-                group.append(Candidate(spec, self.data, mixture))
+                group.append(Candidate(spec, self.data, mixture, self.design_effect))
                 group[-1].passed_over = self._hopeless(group[-1])
             # What the user gave has a length, so each size is then a batch of its own.
             yield from ([c] for c in group) if group[0].mixture.given else [group]
@@ -127,13 +142,17 @@ class _Entrant:
         data, size = self.data, candidate.size
         if size <= data.highest_label:
             return "the known labels name more components"
-        # Components with too few rows are sound only as a few groups of far outliers.
+        # Two components may be small, compact groups, but not all.
         needed = max(size, (size - 2) * candidate.mixture.family.least_rows())
         return (
             "there are too few rows for it"
             if (needed > data.n_rows and size > 1) or size > len(data.sample)
             else None
         )
+
+
+def _squared_weights(rows: Rows) -> float:
+    return float(rows.row_weights @ rows.row_weights)
 
 
 def _notes(ranked: list[Candidate], entrants: list[_Entrant]) -> list[str]:

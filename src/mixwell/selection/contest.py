@@ -2,7 +2,8 @@
 
 Every candidate gets a glance from shared starts. Those near the lead then try the partitions
 of other structures and sizes, and the nearest get the full search, for as long as that changes the
-lead. All then climb on all rows while they can still win.
+lead. All then climb on all rows while they can still win, without the leader's outliers. If textbook
+EM leaves the leader undistorted, the protection is lifted from all that it leaves so.
 """
 
 import functools
@@ -12,7 +13,8 @@ from typing import Any
 import numpy as np
 
 from mixwell.compute.threads import in_order
-from mixwell.selection.candidates import Candidate
+from mixwell.search.outliers import Outliers
+from mixwell.selection.candidates import Candidate, mark_tiling
 from mixwell.selection.tracks import Partitions, Track
 from mixwell.selection.validation import cross_validate
 
@@ -21,6 +23,7 @@ _LENDERS = 2  # of each size
 _BORROWERS, _DEEP, _ROUNDS = 24, 5, 6  # at most
 _BORROW_WITHIN, _DEEP_WITHIN, _CLIMB_WITHIN = 80.0, 30.0, 4.0  # of the best score
 _LAST_STEPS = 2048
+_FEW = 9  # candidates, of which each gets the full search
 
 
 class Contest:
@@ -29,6 +32,7 @@ class Contest:
         self.criterion, self.tick = criterion, tick
         self.tracks: list[Track] = []
         self._track_of: dict[Candidate, Track] = {}
+        self._outliers: Outliers | None = None
 
     @property
     def candidates(self) -> list[Candidate]:
@@ -90,7 +94,7 @@ class Contest:
         self.tracks += tracks
         self._track_of |= {candidate: track for track in tracks for candidate in track.candidates}
         for candidate in self.candidates:
-            candidate.overruled = None
+            candidate.tiles = False
         entered = [candidate for track in tracks for candidate in track.candidates]
         starts: dict[Any, Partitions] = {}
         for track in tracks:
@@ -102,13 +106,30 @@ class Contest:
         changed = [
             candidate for candidate in self.candidates if candidate.batch and candidate.mass is None
         ]
-        self._climb(changed)
+        leader = self.ranked(self.candidates)[0]
+        if self._outliers is None:
+            self._outliers = self._track_of[leader].outliers_of(leader)
+        for track in tracks:
+            track.leave_out(self._outliers)
+        lifted = self._track_of[leader].can_lift(leader)
+        if any(c.lifted != lifted for c in self.candidates):
+            changed = [c for c in self.candidates if c.batch]
+        self._climb(changed, lifted)
+        winner = self.ranked(self.candidates)[0]
+        if not lifted and winner is not leader and self._track_of[winner].can_lift(winner):
+            self._climb(changed, lifted := True)
+        while (winner := self.ranked(self.candidates)[0]).size > 1 and not winner.searched:
+            self._on_tracks(Track.deepen, [winner])
+            self._climb(again := [c for c in self.candidates if c.batch and c.mass is None], lifted)
+            changed += again
+        self._on_tracks(Track.measure_likelihood, changed, 0, True)
         exact = self.criterion == "icl"
         self._on_tracks(lambda track, own: track.measure_separation(own, exact), changed, 0, exact)
         if self.criterion == "cv":
             self._on_tracks(
                 lambda track, _: cross_validate(track, starts[track.view]), entered, 0, True
             )
+        mark_tiling(self.ranked(self.candidates), self.criterion)
 
     def _search(self) -> None:
         """Where more effort gains much, glances say little, and more candidates count as near."""
@@ -125,6 +146,12 @@ class Contest:
                 for c in near
                 if not c.searched or (c is near[0] and not c.optima)
             }
+            if len(self.candidates) <= _FEW:
+                before |= {
+                    c: c.score(self.criterion)
+                    for c in self.candidates
+                    if c.size > 1 and not c.searched
+                }
             self._on_tracks(Track.deepen, list(before), float(not turn))
             gains = [
                 score - c.score(self.criterion) for c, score in before.items() if not c.passed_over
@@ -151,22 +178,28 @@ class Contest:
             if borrower in closest and (smaller := next_to(borrower, -1)):
                 starts[borrower] += around(smaller).larger(1 + min(smaller.size, 5))
             if borrower in closest and (larger := next_to(borrower, 1)):
-                starts[borrower] += around(larger).smaller(2)
+                starts[borrower] += around(larger).smaller(min(larger.size, 8))
         self._on_tracks(lambda track, own: track.borrow(starts, own), list(starts), share)
 
-    def _climb(self, running: list[Candidate]) -> None:
+    def _climb(self, running: list[Candidate], lifted: bool) -> None:
         """Rounds of doubling length. A candidate stops once many such rounds couldn't save it."""
+        running = [candidate for candidate in running if candidate.batch]
+        for candidate in running:
+            candidate.lifted, candidate.batch = lifted, candidate.found
         steps, first = 8 if running[0].data.whole else 2, True
         while running and steps <= _LAST_STEPS:
-            before = {candidate: candidate.log_likelihood for candidate in running}
+            before = {candidate: candidate.objective for candidate in running}
             going = self._on_tracks(lambda t, own, n=steps: t.climb(own, n), running, first, True)  # type: ignore[misc]
             best = self._best_score
             running = [
                 c
                 for own in going
                 for c in own
-                if c.score(self.criterion) - 10 * abs(c.log_likelihood - before[c])
-                < best + _CLIMB_WITHIN
-                and not (c.passed_over and steps > 32)
+                if len(self.candidates) <= _FEW
+                or (
+                    c.score(self.criterion) - 10 * abs(c.objective - before[c])
+                    < best + _CLIMB_WITHIN
+                    and not (c.passed_over and steps > 32)
+                )
             ]
             steps, first = 2 * steps, False

@@ -6,18 +6,24 @@ from functools import partial
 import numpy as np
 
 from mixwell._types import Array
-from mixwell.engine.batch import ALL_ROWS, Batch, make_plan
-from mixwell.engine.loop import run
+from mixwell.compute.sweep import SIZE
+from mixwell.engine.batch import ALL_ROWS, Batch, Mixture, make_plan
+from mixwell.engine.loop import Outcome, run
 from mixwell.engine.passes import Pass
 from mixwell.engine.stopping import Rule, Status
 from mixwell.model.notes import passed_over
 from mixwell.model.separation import Separation
+from mixwell.search.climb import Fitting
 from mixwell.search.effort import Effort
 from mixwell.search.moves import Neighbourhood
+from mixwell.search.outliers import Fringe, Outliers
 from mixwell.search.pool import Pool, flaws_of
 from mixwell.search.race import Search
+from mixwell.search.repairs import described
 from mixwell.selection.candidates import Candidate
+from mixwell.sources.base import InMemory
 
+_AMPLE = 2  # times the rows that a component needs, to be ranked without pseudo-rows
 GLANCE = Effort(starts=6, survivors=1, steps=15)
 
 Partitions = dict[int, list[Array]]  # by the number of components
@@ -26,12 +32,19 @@ Partitions = dict[int, list[Array]]  # by the number of components
 class Track:
     pool: Pool
 
-    def __init__(self, candidates: list[Candidate], rng: np.random.Generator) -> None:
+    def __init__(
+        self, candidates: list[Candidate], fringe: Fringe | None, rng: np.random.Generator
+    ) -> None:
         first = candidates[0]
         self.candidates, self.data, self.mixture = candidates, first.data, first.mixture
         self.rule, plan = first.spec.rule, make_plan([c.size for c in candidates])
         self._scores, self._spurious = np.full(len(plan), -np.inf), np.ones(len(plan), bool)
-        self.search = Search(self.mixture, self.data.sample, plan, self.rule, GLANCE, rng)
+        self.search = Search(self.mixture, self.data.sample, plan, self.rule, GLANCE, rng, fringe)
+        self.fringe, self.protected, self.source = (
+            fringe,
+            self.mixture.protected(),
+            self.data.source,
+        )
 
     @property
     def view(self) -> tuple[int, bytes]:
@@ -91,48 +104,95 @@ class Track:
     def _note(self, pool: Pool) -> None:
         """Give candidates their best models, with the likelihood to expect on all rows."""
         scale = self.data.n_rows / self.data.sample.row_weights.sum()
+        reached = pool.score if self.search.judge.prior else pool.log_likelihood
         for i in pool.leaders():
             candidate = self.candidates[pool.owner[i]]
             candidate.optima = candidate.mass = None
             # Overfitting earns half the number of parameters on a sample, and costs as much beyond.
-            expected = scale * pool.log_likelihood[i] - (scale - 1) * candidate.n_parameters
-            candidate.log_likelihood = float(expected) + self.data.constant
-            candidate.batch, candidate.passed_over = (
-                pool.batch.single(i),
-                passed_over(pool.flaws[i]),
-            )
+            expected = scale * reached[i] - (scale - 1) * candidate.n_parameters
+            candidate.objective = float(expected) + self.data.constant
+            candidate.batch = candidate.found = pool.batch.single(i)
+            candidate.passed_over = passed_over(pool.flaws[i])
 
     def around(self, candidate: Candidate) -> Neighbourhood:
         assert candidate.batch is not None
         search = self.search
         return Neighbourhood(
-            self.mixture, search.rows, search.cloud(0), candidate.batch, search.rng
+            search.mixture, search.rows, search.cloud(0), candidate.batch, search.rng
         )
 
+    def outliers_of(self, candidate: Candidate) -> Outliers:
+        assert candidate.found is not None
+        fitting = Fitting(self.mixture, candidate.size, self.data, self.rule, self.search.rng)
+        return fitting.outliers_of(candidate.found)
+
+    def leave_out(self, outliers: Outliers) -> None:
+        self.source = outliers.removed_from(self.data.source)
+        for candidate in self.candidates:
+            candidate.outliers = outliers
+
+    def can_lift(self, candidate: Candidate) -> bool:
+        """Whether textbook EM leaves it undistorted."""
+        assert candidate.found is not None
+        source = self.source if self.data.whole else InMemory(self.data.sample)
+        outcome = run(self.mixture, source, candidate.found, Rule(30, 0.1))
+        return not self._distorted(outcome, candidate.found)[0]
+
+    def _distorted(self, outcome: Outcome, found: Batch) -> Array:
+        """Whether ties or few rows may have made each model's textbook likelihood."""
+        family, batch = self.mixture.family, outcome.batch
+        narrowed = family.narrowed(batch.params, found.params, found.plan, False)
+        if not self.search.judge.prior:
+            return narrowed
+        rows = batch.weights * self.data.n_rows / family.profile.unit[0, 0]
+        few = (batch.present & (rows < _AMPLE * family.least_rows())).any(axis=1)
+        return narrowed | (few & (batch.plan[:, SIZE] > 1))
+
     def climb(self, chosen: list[Candidate], steps: int) -> list[Candidate]:
-        """Up to `steps` iterations on all rows, without the prior. Returns those that can go on."""
-        batch = Batch.join([c.batch for c in chosen if c.batch is not None])
+        """Up to `steps` iterations on all rows. Returns those that can go on."""
+        lifted = [c for c in chosen if c.lifted or not self.search.judge.prior]
+        if lifted:
+            self._climb(self.mixture, lifted, steps)
+        if protected := [c for c in chosen if not c.lifted and c.batch]:
+            self._climb(self.protected, protected, steps)
+        return [c for c in chosen if c.batch and not c.converged]
+
+    def _climb(self, mixture: Mixture, chosen: list[Candidate], steps: int) -> None:
+        """A candidate that textbook steps distort goes back to where the search left it."""
+        batch, found = (
+            Batch.join([getattr(c, name) for c in chosen]) for name in ("batch", "found")
+        )
         rule = Rule(min(steps, self.rule.max_iter), 2e-3, None, self.rule.accelerate)
-        outcome = run(self.mixture, self.data.source, batch, rule)
+        outcome = run(mixture, self.source, batch, rule)
         failed = outcome.status == Status.FAILED
         outcome.batch.params[failed] = batch.params[failed]
-        flaws = flaws_of(self.mixture, outcome.batch, outcome.mass)
+        flaws = flaws_of(self.protected, outcome.batch, outcome.mass)
+        narrowed = self._distorted(outcome, found)
         for i, candidate in enumerate(chosen):
-            if failed[i]:
-                candidate.batch, candidate.log_likelihood = None, np.nan
+            candidate.lifted = mixture is self.mixture and not narrowed[i]
+            if mixture is self.mixture and narrowed[i]:
+                candidate.batch = candidate.found
+            elif failed[i]:
+                candidate.batch, candidate.objective = None, np.nan
                 candidate.passed_over = "its likelihood is not finite"
-                continue
-            candidate.log_likelihood = float(outcome.log_likelihood[i]) + self.data.constant
-            candidate.batch, candidate.mass = (
-                outcome.batch.single(i),
-                outcome.mass[i, : candidate.size],
-            )
-            candidate.passed_over = passed_over(flaws[i])
-        return [
-            c
-            for c, status in zip(chosen, outcome.status, strict=True)
-            if status == Status.OUT_OF_STEPS
-        ]
+            else:
+                candidate.objective = float(outcome.objective[i]) + self.data.constant
+                candidate.log_likelihood = float(outcome.log_likelihood[i]) + self.data.constant
+                candidate.batch = outcome.batch.single(i)
+                candidate.mass = outcome.mass[i, : candidate.size]
+                candidate.converged = outcome.status[i] != Status.OUT_OF_STEPS
+                candidate.passed_over = passed_over(flaws[i])
+
+    def measure_likelihood(self, chosen: list[Candidate]) -> None:
+        """Of all rows and without the protection, where the climb's own isn't that."""
+        if chosen := [c for c in chosen if c.batch and (c.outliers or not c.lifted)]:
+            batch = Batch.join([c.batch for c in chosen if c.batch])
+            if (protected := np.array([not c.lifted for c in chosen])).any():
+                shown = described(self.mixture, self.source, batch.take(protected))
+                batch.weights[protected], batch.params[protected] = shown.weights, shown.params
+            totals = run(self.mixture, self.data.source, batch, Rule(0, accelerate=False))
+            for candidate, total in zip(chosen, totals.log_likelihood.tolist(), strict=True):
+                candidate.log_likelihood = total + self.data.constant
 
     def measure_separation(self, chosen: list[Candidate], on_all_rows: bool = False) -> None:
         for candidate in chosen:

@@ -157,3 +157,18 @@ class Derived(Source):
 
 def _after(conversion: Any, function: Any, block: Any, *arguments: Any) -> Any:
     return function(conversion(block), *arguments)
+
+
+class PerBlock(Source):
+    """Converts each block as it is read, with an argument of its own."""
+
+    def __init__(self, parent: Source, conversion: Any, arguments: Sequence[Any]) -> None:
+        self.parent, self.conversion, self.arguments = parent, conversion, arguments
+
+    def map(self, function: Callable[..., Any], *per_block: Sequence[Any]) -> Iterator[Any]:
+        both = functools.partial(_after_own, self.conversion, function)
+        return self.parent.map(both, self.arguments, *per_block)
+
+
+def _after_own(conversion: Any, function: Any, block: Any, own: Any, *arguments: Any) -> Any:
+    return function(conversion(block, own), *arguments)

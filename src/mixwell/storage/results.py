@@ -35,6 +35,8 @@ _FINDINGS: dict[str, tuple[Any, str]] = {
     "notes": (list[str], "a list of texts"),
     "optima": (list[_Optimum], "a list of optima"),
     "history": (list[float], "a list of numbers"),
+    "outliers": (list[int], "a list of positions"),
+    "protected": (bool, "true or false"),
     "lower_bound": _NUMBER,
     "lower_bounds": (list[float], "a list of numbers"),
 }
@@ -59,8 +61,9 @@ def with_findings(result: Result, document: dict[str, Any]) -> Result:
         for name, (kind, need) in _FINDINGS.items()
         if document.get(name) is not None
     }
-    if "history" in found:
-        found["history"] = np.array(found["history"])
+    for name, dtype in ("history", np.float64), ("outliers", np.int64):
+        if name in found:
+            found[name] = np.array(found[name], dtype)
     if document.get("separation") is not None:
         slots = (result.model.size + result.model.mixing.extra_slots,)
         shapes = {"sizes": slots, "confidence": slots, "total_entropy": (), "doubt": ()}

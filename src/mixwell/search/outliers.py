@@ -1,0 +1,211 @@
+"""Gross outliers: rows that lie alone, and that no component comes near to explaining."""
+
+import math
+from dataclasses import replace
+from functools import partial
+from typing import NamedTuple
+
+import numpy as np
+from scipy.special import gammaln
+
+from mixwell._types import Array
+from mixwell.compute.rows import Rows, join
+from mixwell.data.blocks import Block
+from mixwell.engine.batch import Batch, Mixture
+from mixwell.engine.loop import run
+from mixwell.engine.passes import Pass
+from mixwell.engine.stopping import Rule
+from mixwell.families.base import Family
+from mixwell.mixing.sparing import IN_COMPANY, Sparing
+from mixwell.sources.base import InMemory, PerBlock, Source
+
+_LANDMARKS, _MOST_WHITENED, _CLIP = 48, 128, 20.0
+_LONELY = 1.5  # times as far from the landmarks as nine rows in ten are
+_CHANCE = 1e-3  # at most, that data drawn from the model have any outlier
+_LOOKED_AT = 0.03  # the share of a large table's rows, the least likely, that may be outliers
+_SPAN, _MOST_COMPARED = 1 << 16, 2000
+_DOF = 0.25  # of the outliers' law, which then suits them at any distance
+
+
+class Fringe:
+    """Which rows lie alone, and their log-density under a Student-t law as wide as the data.
+
+    Both are learnt from a shuffled sample, and from no model.
+    """
+
+    def __init__(self, family: Family, sample: Rows, size: int) -> None:
+        self.family, n = family, family.n_continuous
+        values = sample.values[:, :n].astype(np.float64)
+        ordered, seen = np.sort(values, axis=0), (~np.isnan(values)).sum(axis=0)
+        places = np.rint(np.outer([0.1, 0.5, 0.9], np.maximum(seen - 1, 0))).astype(np.intp)
+        low, self.centre, high = np.take_along_axis(ordered, places, 0)
+        scale = np.fmax((high - low) / 2, family.profile.spread[0, :n])
+        self.scale, self.axes = np.where(scale > 0, scale, 1.0), None
+        points = self._points(values)
+        if 1 < n <= min(_MOST_WHITENED, len(points) / 3):
+            variances, axes = np.linalg.eigh(np.cov(points.T))
+            self.axes = axes / np.sqrt(np.maximum(variances, 0) + 1e-6)
+            points = points @ self.axes
+        self.landmarks = points[: max(_LANDMARKS, 6 * size)]
+        distances = self._distances(points)
+        self.reach = _LONELY**2 * np.sort(distances)[int(0.9 * (len(points) - 1))]
+        self._sample: Rows | None = sample
+        self._background = self._log_density(sample, distances)
+
+    @staticmethod
+    def of(mixture: Mixture, sample: Rows, size: int) -> "Fringe | None":
+        """None where the noise takes outliers, or no column has a covariance to protect."""
+        family = mixture.family
+        wanted = family.n_continuous and family.bounded() and not mixture.mixing.extra_slots
+        return Fringe(family, sample, size) if wanted else None
+
+    def _points(self, values: Array) -> Array:
+        points = np.clip((values - self.centre) / self.scale, -_CLIP, _CLIP)
+        points[np.isnan(points)] = 0
+        return points if self.axes is None else points @ self.axes
+
+    def _distances(self, points: Array) -> Array:
+        """Squared, to the nearest landmark that is somewhere else."""
+        squared = self.landmarks @ (-2 * points.T)
+        squared += (self.landmarks**2).sum(axis=1)[:, None]
+        squared += np.einsum("ij,ij->i", points, points)
+        return squared.min(axis=0, where=squared > 1e-9, initial=1e9)
+
+    def _log_density(self, rows: Rows, distances: Array) -> Array:
+        lonely = distances > self.reach
+        if len(rows.labels):
+            lonely &= rows.labels[0] < 0
+        values, found = rows.values[lonely].astype(np.float64), np.full(len(rows), IN_COMPANY)
+        z = (values[:, : len(self.scale)] - self.centre) / self.scale
+        seen, squared = ~np.isnan(z), np.minimum(np.nansum(z * z, axis=1), 1e300)
+        half = (seen.sum(axis=1) + _DOF) / 2
+        constant = (
+            gammaln(half) - gammaln(_DOF / 2) - seen @ np.log(self.scale * math.sqrt(math.pi))
+        )
+        found[lonely] = (
+            constant - half * np.log1p(squared) + self.family.log_density_of_rest(values)
+        )
+        return found
+
+    def log_density(self, rows: Rows) -> Array:
+        """Next to minus infinity for the rows that have company."""
+        if rows is self._sample:
+            return self._background
+        values = rows.values[:, : len(self.scale)]
+        return self._log_density(rows, self._distances(self._points(values)))
+
+    def befriend(self, rows: Rows) -> None:
+        """Let these rows, and those near them, have company."""
+        points = self._points(rows.values[:: -(-len(rows) // _LANDMARKS), : len(self.scale)])
+        self.landmarks, self._sample = np.vstack([self.landmarks, points]), None
+
+    def sparing(self, mixture: Mixture, rows: Rows) -> tuple[Mixture, Rows]:
+        """Both, such that a lonely row may count as an outlier and cost no more."""
+        background = self.log_density(rows)
+        if background.max() == IN_COMPANY:
+            return mixture, rows
+        return replace(mixture, mixing=Sparing(mixture.mixing)), replace(
+            rows, background=background
+        )
+
+
+class Outliers(NamedTuple):
+    """Their `places` among the rows that each block was read from, and `positions` among all.
+
+    `groups` has the rows that are as far out, but together.
+    """
+
+    places: list[Array]
+    positions: Array
+    groups: Rows | None = None
+
+    def __bool__(self) -> bool:
+        return len(self.positions) > 0
+
+    def removed_from(self, source: Source) -> Source:
+        if not self:
+            return source
+        without = PerBlock(source, _without, self.places)
+        return InMemory(*without.map(Rows.plain)) if isinstance(source, InMemory) else without
+
+
+NO_OUTLIERS = Outliers([], np.empty(0, np.int64))
+
+
+def _without(block: Block, places: Array) -> Rows:
+    if not len(places):
+        return block
+    weights = block.row_weights.copy()
+    weights[places if block.places is None else np.isin(block.places, places)] = 0
+    return replace(block, weights=weights[None])
+
+
+def find_outliers(
+    fringe: Fringe, mixture: Mixture, found: Batch, sample: Rows, source: Source, n_rows: int
+) -> Outliers:
+    """Those of a protected `mixture`, whose search has `found` a model on the sample.
+
+    By Markov's inequality, a row of the model is t times as likely under another law with a chance
+    of at most 1 / t. The margin is twice that which this asks for, since the model is estimated.
+    """
+    margin, gross = 2 * math.log(n_rows / _CHANCE), np.ones(len(sample), bool)
+    for turn in range(5):  # each row that is let in may widen a component, and let in more
+        scores = _scores(step := Pass.of(mixture, found), sample)
+        still = gross & (fringe.log_density(sample) > scores + margin)
+        if not still.any() or (turn and still.sum() == gross.sum()):
+            break
+        gross, kept = still, InMemory(sample.take(np.flatnonzero(~still)))
+        found = run(mixture, kept, found, Rule(20, 0.1)).batch
+    if len(sample) == n_rows and not still.any():
+        return NO_OUTLIERS
+    least = np.inf if len(sample) == n_rows else np.quantile(scores[~still], _LOOKED_AT)
+    by_block = list(source.map(partial(_gross, fringe, step, least, margin)))
+    far, places = join([rows for rows, _, _ in by_block]), [own for _, own, _ in by_block]
+    together = _in_groups(far, mixture.family, found)
+    marks = np.split(together, np.cumsum(list(map(len, places))))
+    places = [np.sort(own[~mark]) for own, mark in zip(places, marks, strict=False)]
+    starts = np.cumsum([0, *(n_read for _, _, n_read in by_block)])
+    positions = np.concatenate([own + start for own, start in zip(places, starts, strict=False)])
+    return Outliers(
+        places, positions, far.take(np.flatnonzero(together)) if together.any() else None
+    )
+
+
+def _scores(step: Pass, rows: Rows) -> Array:
+    return step.evaluate(replace(rows, weights=rows.weights[:0]), "scores").scores
+
+
+def _gross(
+    fringe: Fringe, step: Pass, least: float, margin: float, block: Block
+) -> tuple[Rows, Array, int]:
+    """A block's gross rows, their places, and the number of rows that it was read from."""
+    rows, found = block.plain(), [np.empty(0, np.intp)]
+    span = _SPAN * max(1, 16 // step.terms.shape[1])
+    for start in range(0, len(rows), span):
+        scores = _scores(step, some := rows.take(slice(start, min(start + span, len(rows)))))
+        low = np.flatnonzero(scores < least)
+        if len(low):
+            found.append(
+                start + low[fringe.log_density(some.take(low).on_host()) > scores[low] + margin]
+            )
+    index = np.concatenate(found)
+    places = index if block.places is None else block.places[index]
+    return rows.take(index).on_host(), places, block.n_read
+
+
+def _in_groups(far: Rows, family: Family, model: Batch) -> Array:
+    """Which rows lie as close to a good part of the others as a component's do, with a gap around."""
+    n = family.n_continuous
+    if not len(far):
+        return np.zeros(0, bool)
+    points = far.values[:, :n] * (model.weights[0] @ family.precision(model.params)[0, :, :n])
+    others = np.arange(0, len(far), -(-len(far) // _MOST_COMPARED))
+    weights, reach = far.row_weights[others], 2 * (n + 3 * math.sqrt(2 * n))
+    together = np.zeros(len(far), bool)
+    step = max(1, (1 << 20) // (len(others) * n))
+    for start in range(0, len(far), step):
+        squared = np.nansum((points[start : start + step, None] - points[others]) ** 2, axis=2)
+        near, around = (squared < 2 * reach) @ weights, (squared < 8 * reach) @ weights
+        enough = np.maximum(max(3, weights.sum() / 5), 0.9 * around)
+        together[start : start + step] = near >= enough
+    return together
