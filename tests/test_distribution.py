@@ -133,7 +133,8 @@ def test_names_transforms_and_noise_carry_over(cls):
     given, rows = model.condition({b: 3.0, a: 5}), frame.assign(**{b: 3.0, a: 5})
     expected = model.score_samples(rows) - model.marginal([a, b]).score_samples(rows)
     assert given.score_samples(rows) == pytest.approx(expected)
-    np.testing.assert_allclose(given.predict_proba(rows), model.predict_proba(rows), atol=1e-5)
+    # The noise's weight is what the others leave, and here that has few digits.
+    np.testing.assert_allclose(given.predict_proba(rows), model.predict_proba(rows), atol=1e-4)
 
 
 @pytest.mark.parametrize("noise", [False, True])

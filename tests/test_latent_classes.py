@@ -80,6 +80,7 @@ def test_a_categorical_step_equals_the_naive_one(gaps, size, rng):
     assert given.score_samples(X) == pytest.approx(np.log(joint.sum(axis=1)))
 
     joint *= (labels[:, None] < 0) | (labels[:, None] == np.arange(size))
+    weights *= ~np.isnan(X).all(axis=1) | (labels >= 0)
     resp = joint * (weights / joint.sum(axis=1))[:, None]
     model = CategoricalMixture(size, weights_init=shares, probabilities_init=tables, **textbook(1))
     with pytest.warns(UserWarning, match="converge"):

@@ -81,7 +81,7 @@ def test_one_component_is_rejected_and_two_are_not(name, rng):
 
 
 def simulated(model, X, rng, **row_args):
-    data, null, *_ = refit(model.fit(X, **row_args).to_result(), X, rng, row_args)
+    data, _, _, null, _ = refit(model.fit(X, **row_args).to_result(), X, rng, row_args)
     return Simulator(null, data).draw(3, rng)
 
 

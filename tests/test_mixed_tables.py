@@ -220,7 +220,7 @@ def test_only_long_tails_are_called_skewed(name, skewed, size, rng):
 
 def test_a_tail_far_from_zero_is_noted_and_advice_names_every_column(rng):
     X = pd.DataFrame(rng.lognormal(size=(600, 3)) + np.array([0, 0, 17]), columns=["a", "b", "age"])
-    logarithm, tail = GaussianMixture(1).fit(X).notes_
+    logarithm, tail = GaussianMixture(1).fit(X).notes_[:2]
     assert "transforms={'a': 'log', 'b': 'log'}" in logarithm
     assert tail.startswith("Column 'age' has a long upper tail")
 

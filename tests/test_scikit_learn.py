@@ -151,8 +151,8 @@ class RoundingMultinomial(MultinomialMixture):
     def _by_row(self, function, X):
         return super()._by_row(function, _counts(X))
 
-    def _measures(self, X, *weights):
-        return super()._measures(_counts(X), *weights)
+    def score(self, X, y=None):
+        return super().score(_counts(X))
 
 
 def _counts(X):

@@ -50,10 +50,13 @@ def test_a_few_heavy_rows_reach_the_sample(rng):
 
 
 @pytest.mark.parametrize(("n_far", "distance"), [(3, 1e5), (15, 300)])
-def test_far_rows_that_a_sample_lacks(n_far, distance):
+def test_far_rows_that_a_sample_lacks(n_far, distance, rng):
     X, truth = blobs(100_000, 2, 3)
-    X[:n_far], truth[:n_far] = X[:n_far] + distance, 3
-    assert_as_good_as_the_truth(GaussianMixture, X, truth)
+    X[:n_far], truth[:n_far] = rng.normal(distance, 1, (n_far, 2)), 3
+    for seed in range(3):
+        assert (GaussianMixture(4, random_state=seed).fit_predict(X) == 3).sum() == n_far
+    X[:n_far] = rng.normal(0, distance, (n_far, 2))
+    assert GaussianMixture(3, random_state=0).fit(X).outliers_.tolist() == list(range(n_far))
 
 
 def test_a_relation_must_hold_beyond_the_sample():

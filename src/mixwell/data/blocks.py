@@ -94,7 +94,7 @@ class Reader:
         return Rows(values, bool(ranges[2].any()), side=side), ranges
 
     def block(self, chunk: Chunk) -> Block:
-        """Without the rows of no weight or no value, and in the order that the family reads fastest."""
+        """The rows that count, in the order that the family reads fastest."""
         rows, ranges = self.rows(chunk)
         told = [name for name in ("labels", "init_params") if name in chunk.per_row]
         lines = np.array([checked_labels(chunk, name, len(rows)) for name in told])
@@ -155,11 +155,12 @@ def by_row(function: Callable[[Any], Any], values: Any) -> Array:
 
 
 def rows_that_count(rows: Rows) -> Array | None:
-    """Those with some weight and some value. None stands for all."""
+    """Those with some weight, and a value or a label. None stands for all."""
     counted = rows.weights[0] > 0 if len(rows.weights) else None
     if not rows.gaps:
         return counted
     seen = by_row(lambda x: ~np.isnan(x).all(axis=1), rows.values)
+    seen |= (rows.labels[:1] >= 0).any(axis=0) if len(rows.labels) else False
     return seen if counted is None else seen & counted
 
 

@@ -13,7 +13,7 @@ import numpy as np
 from mixwell._types import Array
 
 _RESIDUAL = 1e-4  # the deviation from a relation, as a share of the column's own
-_CHANGE = 1e-3  # the most deviation of a constant
+_CHANGE = 3e-3  # the most deviation of a constant
 
 
 @dataclass(frozen=True)
@@ -85,7 +85,8 @@ def find_redundancy(sample: Array, ranges: Array, linear: bool) -> Redundancy | 
 def _rounding(constants: Array, dtype: Any) -> Array:
     """By how much each may differ and be the same: a fraction may have passed through float32."""
     size = np.abs(constants)
-    usual = np.where(size % 1, np.minimum(2 * np.finfo(np.float32).eps * size, _CHANGE), _CHANGE)
+    usual = np.where(size % 1, 2 * np.finfo(np.float32).eps, _RESIDUAL) * size
+    usual = np.where(size > 0, np.minimum(usual, _CHANGE), _CHANGE)
     return np.maximum(usual, 2 * np.finfo(dtype).eps * size * (size % 1 > 0))
 
 

@@ -95,7 +95,7 @@ def run(
     progress, live = new_progress(n_models, before, bar), np.arange(n_models)
     final, final_mass = Batch(*map(np.copy, batch)), np.empty(batch.weights.shape)
     trail: list[tuple[Array, Array]] = []
-    guarded = rule.tol is None and not mixture.prior and mixture.family.monotone
+    guarded = rule.tol is None and mixture.family.monotone
     standing = batch  # the last accepted models
     while True:
         step = Pass.of(mixture, batch)

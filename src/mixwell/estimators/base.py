@@ -289,8 +289,8 @@ class BaseMixture(DensityMixin, BaseEstimator):
         **side: Any,
     ) -> float:
         """The mean log-density of the rows."""
-        total, _, n_rows = self._measures(X, sample_weight, survey_weight, self._with_y(y, side))
-        return total / n_rows
+        side |= {"sample_weight": sample_weight, "survey_weight": survey_weight}
+        return self._result.mean_score(X, **self._with_y(y, side))
 
     def aic(
         self, X: Any, sample_weight: Any = None, survey_weight: Any = None, **side: Any

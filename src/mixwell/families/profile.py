@@ -66,7 +66,7 @@ def profile_of(sample: Rows) -> Profile:
 
 
 def _widen_for_copies(columns: Array, weights: Array, deviation: Array, piles: Array) -> None:
-    """A repeated row is one pile in all columns at once, as wide as so many of its neighbours lie."""
+    """A repeated row is one pile in all columns, as wide as so many neighbours lie."""
     on_pile = (columns[:, None] == piles[..., :1]) & (piles[..., 1:2] > 0)
     rows, each = np.flatnonzero(on_pile.any(axis=1).all(axis=0)), np.arange(len(columns))
     kinds, inverse = np.unique(on_pile[..., rows].argmax(axis=1).T, axis=0, return_inverse=True)

@@ -130,15 +130,15 @@ class Model:
         return scores
 
     def score_totals(self, chunk: Chunk) -> Array:
-        """The weighted log-likelihood, the total weight, and the sample size that criteria use."""
+        """The log-likelihood, the weight of all rows and of those that count, and their number."""
         rows, encoded = self.rows(chunk)
         scores = self._scores(rows, encoded)
         rows = replace(rows, weights=row_weights(chunk, len(rows)))
         if (counted := rows_that_count(rows)) is None:
-            return np.array([scores.sum(), len(scores), len(scores)])
+            return np.array([scores.sum(), *[len(scores)] * 3])
         weights = rows.row_weights * counted
         size = counted.sum() if "survey_weight" in chunk.per_row else weights.sum()
-        return np.array([weights @ scores, weights.sum(), size])
+        return np.array([weights @ scores, rows.row_weights.sum(), weights.sum(), size])
 
     def separation(self, chunk: Chunk) -> Separation:
         unlabelled = {name: given for name, given in chunk.per_row.items() if name != "labels"}

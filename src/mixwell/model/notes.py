@@ -37,9 +37,8 @@ def protection_notes(data: Dataset, model: Model, outliers: Array, protected: bo
         columns = listed(
             model.encoding.labels[model.encoding.used[j]] for j in np.flatnonzero(flat.any(axis=0))
         )
-        notes.append(
-            f"{_components(np.flatnonzero(flat.any(axis=1)))} is a single value in column {columns}."
-        )
+        subject = _components(np.flatnonzero(flat.any(axis=1)))
+        notes.append(f"{subject} is a single value in column {columns}.")
     if protected:
         notes.append(
             "Tied values or too few rows would make a component narrower than the data can show, "

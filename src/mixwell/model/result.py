@@ -93,11 +93,20 @@ class Result:
             found = self.open(X, **per_row).gather(function)
         return beside(X, found) if is_device_array(X) and isinstance(found, np.ndarray) else found
 
-    def likelihood(self, X: Any, **per_row: Any) -> tuple[float, float]:
-        """The total log-likelihood and the sample size."""
+    def _totals(self, X: Any, per_row: dict[str, Any]) -> list[float]:
         with self.threads(X):
-            source = self.open(X, True, **per_row)
-            total, weight, size = source.total(self.model.score_totals).tolist()
+            totals = self.open(X, True, **per_row).total(self.model.score_totals).tolist()
+        if not totals[1]:
+            raise ValueError(NO_ROWS)
+        return totals
+
+    def mean_score(self, X: Any, **per_row: Any) -> float:
+        total, weight, *_ = self._totals(X, per_row)
+        return total / weight
+
+    def likelihood(self, X: Any, **per_row: Any) -> tuple[float, float]:
+        """The total log-likelihood and the sample size, in which empty rows don't count."""
+        total, _, weight, size = self._totals(X, per_row)
         if not weight:
             raise ValueError(NO_ROWS)
         return total * (size / weight), size

@@ -165,7 +165,7 @@ class Fitting:
         )
 
     def from_start(self, start: Batch, before: float = -np.inf, own: bool = True) -> Fit:
-        """Textbook EM, unless that ends distorted. A user's `own` ridge or `tol` ask for no more."""
+        """Textbook EM, unless that ends distorted and the user has no `own` ridge or `tol`."""
         fit = self._textbook(self.data.source, start, self.observe, before, check_ties=True)
         family, ended = self.mixture.family, fit.status == Status.CONVERGED or fit.n_passes > 1000
         literal = own and (self.rule.tol is not None or not family.monotone)

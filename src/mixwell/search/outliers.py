@@ -20,10 +20,11 @@ from mixwell.mixing.sparing import IN_COMPANY, Sparing
 from mixwell.sources.base import InMemory, PerBlock, Source
 
 _LANDMARKS, _MOST_WHITENED, _CLIP = 48, 128, 20.0
-_LONELY = 1.5  # times as far from the landmarks as nine rows in ten are
+_LONELY, _NEIGHBOURS = 1.5, 4  # times as far as nine landmarks in ten are from so many others
 _CHANCE = 1e-3  # at most, that data drawn from the model have any outlier
 _LOOKED_AT = 0.03  # the share of a large table's rows, the least likely, that may be outliers
-_SPAN, _MOST_COMPARED = 1 << 16, 2000
+_SPAN, _MOST_COMPARED = 1 << 17, 2000
+_SAME = 1e-9  # a squared distance
 _DOF = 0.25  # of the outliers' law, which then suits them at any distance
 
 
@@ -47,8 +48,14 @@ class Fringe:
             self.axes = axes / np.sqrt(np.maximum(variances, 0) + 1e-6)
             points = points @ self.axes
         self.landmarks = points[: max(_LANDMARKS, 6 * size)]
+        apart = np.sort(self._squared(self.landmarks), axis=0)  # but for those in the same place
+        nth = np.minimum((apart < _SAME).sum(axis=0) + _NEIGHBOURS, len(apart)) - 1
         distances = self._distances(points)
-        self.reach = _LONELY**2 * np.sort(distances)[int(0.9 * (len(points) - 1))]
+        usual = (
+            np.sort(own)[int(0.9 * (len(own) - 1))]
+            for own in (apart[nth, np.arange(len(nth))], distances)
+        )
+        self.reach = _LONELY**2 * max(usual)
         self._sample: Rows | None = sample
         self._background = self._log_density(sample, distances)
 
@@ -64,12 +71,17 @@ class Fringe:
         points[np.isnan(points)] = 0
         return points if self.axes is None else points @ self.axes
 
-    def _distances(self, points: Array) -> Array:
-        """Squared, to the nearest landmark that is somewhere else."""
+    def _squared(self, points: Array) -> Array:
+        """(landmarks, points): their squared distances."""
         squared = self.landmarks @ (-2 * points.T)
         squared += (self.landmarks**2).sum(axis=1)[:, None]
         squared += np.einsum("ij,ij->i", points, points)
-        return squared.min(axis=0, where=squared > 1e-9, initial=1e9)
+        return squared
+
+    def _distances(self, points: Array) -> Array:
+        """Squared, to the nearest landmark that is somewhere else."""
+        squared = self._squared(points)
+        return squared.min(axis=0, where=squared > _SAME, initial=1e9)
 
     def _log_density(self, rows: Rows, distances: Array) -> Array:
         lonely = distances > self.reach
@@ -159,53 +171,53 @@ def find_outliers(
     if len(sample) == n_rows and not still.any():
         return NO_OUTLIERS
     least = np.inf if len(sample) == n_rows else np.quantile(scores[~still], _LOOKED_AT)
-    by_block = list(source.map(partial(_gross, fringe, step, least, margin)))
-    far, places = join([rows for rows, _, _ in by_block]), [own for _, own, _ in by_block]
-    together = _in_groups(far, mixture.family, found)
-    marks = np.split(together, np.cumsum(list(map(len, places))))
-    places = [np.sort(own[~mark]) for own, mark in zip(places, marks, strict=False)]
-    starts = np.cumsum([0, *(n_read for _, _, n_read in by_block)])
-    positions = np.concatenate([own + start for own, start in zip(places, starts, strict=False)])
-    return Outliers(
-        places, positions, far.take(np.flatnonzero(together)) if together.any() else None
+    # A group needn't be as far out as a single row, to show that the sample missed it.
+    rows, places, excess, lengths = zip(
+        *source.map(partial(_unexplained, fringe, step, least, margin / 2)), strict=True
     )
+    far = join(list(rows))
+    together = _in_groups(far, mixture.family, found)
+    marks = np.split((np.concatenate(excess) > margin) & ~together, np.cumsum(list(map(len, places))))
+    kept = [np.sort(own[mark]) for own, mark in zip(places, marks, strict=False)]
+    starts = np.cumsum([0, *lengths])
+    positions = np.concatenate([own + start for own, start in zip(kept, starts, strict=False)])
+    return Outliers(kept, positions, far.take(np.flatnonzero(together)) if together.any() else None)
 
 
 def _scores(step: Pass, rows: Rows) -> Array:
     return step.evaluate(replace(rows, weights=rows.weights[:0]), "scores").scores
 
 
-def _gross(
+def _unexplained(
     fringe: Fringe, step: Pass, least: float, margin: float, block: Block
-) -> tuple[Rows, Array, int]:
-    """A block's gross rows, their places, and the number of rows that it was read from."""
-    rows, found = block.plain(), [np.empty(0, np.intp)]
-    span = _SPAN * max(1, 16 // step.terms.shape[1])
-    for start in range(0, len(rows), span):
-        scores = _scores(step, some := rows.take(slice(start, min(start + span, len(rows)))))
-        low = np.flatnonzero(scores < least)
-        if len(low):
-            found.append(
-                start + low[fringe.log_density(some.take(low).on_host()) > scores[low] + margin]
-            )
+) -> tuple[Rows, Array, Array, int]:
+    """Rows that are more likely as outliers, their places, by how much, and the block's length."""
+    rows, found, excess = block.plain(), [np.empty(0, np.intp)], [np.empty(0)]
+    for start in range(0, len(rows), _SPAN):
+        scores = _scores(step, some := rows.take(slice(start, min(start + _SPAN, len(rows)))))
+        if len(low := np.flatnonzero(scores < least)):
+            own = fringe.log_density(some.take(low).on_host()) - scores[low]
+            found.append(start + low[own > margin])
+            excess.append(own[own > margin])
     index = np.concatenate(found)
     places = index if block.places is None else block.places[index]
-    return rows.take(index).on_host(), places, block.n_read
+    return rows.take(index).on_host(), places, np.concatenate(excess), block.n_read
 
 
 def _in_groups(far: Rows, family: Family, model: Batch) -> Array:
-    """Which rows lie as close to a good part of the others as a component's do, with a gap around."""
+    """Which rows lie in a clump as tight as a component, with a gap around it."""
     n = family.n_continuous
     if not len(far):
         return np.zeros(0, bool)
     points = far.values[:, :n] * (model.weights[0] @ family.precision(model.params)[0, :, :n])
-    others = np.arange(0, len(far), -(-len(far) // _MOST_COMPARED))
-    weights, reach = far.row_weights[others], 2 * (n + 3 * math.sqrt(2 * n))
-    together = np.zeros(len(far), bool)
-    step = max(1, (1 << 20) // (len(others) * n))
-    for start in range(0, len(far), step):
-        squared = np.nansum((points[start : start + step, None] - points[others]) ** 2, axis=2)
-        near, around = (squared < 2 * reach) @ weights, (squared < 8 * reach) @ weights
-        enough = np.maximum(max(3, weights.sum() / 5), 0.9 * around)
-        together[start : start + step] = near >= enough
-    return together
+    some = np.arange(0, len(far), -(-len(far) // _MOST_COMPARED))
+    weights, reach = far.row_weights[some], 2 * (n + 3 * math.sqrt(2 * n))
+
+    def within(rows: Array, others: Array, masses: Array, limit: float) -> Array:
+        parts = np.array_split(rows, 1 + (rows.size * len(others) >> 20))
+        squared = (np.nansum((part[:, None] - others) ** 2, axis=2) for part in parts)
+        return np.concatenate([(own < limit) @ masses for own in squared])
+
+    near, around = (within(points[some], points[some], weights, t * reach) for t in (1, 4))
+    core = near >= np.maximum(max(3, weights.sum() / 5), 0.9 * around)
+    return within(points, points[some[core]], weights[core], reach) > 0

@@ -81,6 +81,10 @@ class Cloud:
         lap, view = divmod(turn, len(self.views) + (len(self.views[0]) > 1))
         if lap == 1 and view < len(self.views) and ward and not len(self.known):
             return self._ward(view, size)
+        if len(self.views[0]) == 1 and lap % 4 == 3 and not len(self.known):
+            # k-means cuts a line in few ways, and never puts a narrow part inside a wide one.
+            marks = np.quantile(self.views[0], np.sort(rng.random(size - lap // 4 % 2)))
+            return marks.searchsorted(self.views[0][0]) % size
         trials = (2 + int(np.log(size)), 1, 0)[lap % 3]
         return kmeans(self.any_view(turn, rng), self.weights, size, self.known, trials, rng)
 

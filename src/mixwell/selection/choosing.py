@@ -63,12 +63,12 @@ def rank(
             if n_components is not None or ranked[0].size < edge or edge >= LARGEST_SIZE:
                 break
             sizes = list(range(edge + 1, min(edge + MORE_SIZES, LARGEST_SIZE) + 1))
-        for candidate in ranked:  # whose own fit may yet lift the protection
-            if not (candidate.is_bound or candidate.lifted or candidate.passed_over):
+        for candidate in ranked:  # so that the table has what their own fits give
+            settled = candidate.lifted and not candidate.data.whole
+            if not (candidate.is_bound or candidate.passed_over or settled):
                 candidate.finished()
-        while not ranked[0].fitted:  # its last steps may yet show it to be spurious
+        while not (ranked := contest.ranked(candidates))[0].fitted:  # which may rank it anew
             ranked[0].finished()
-            ranked = contest.ranked(candidates)
         return Ranking(ranked, criterion, _notes(ranked, entrants))
 
 

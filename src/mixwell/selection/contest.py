@@ -2,8 +2,8 @@
 
 Every candidate gets a glance from shared starts. Those near the lead then try the partitions
 of other structures and sizes, and the nearest get the full search, for as long as that changes the
-lead. All then climb on all rows while they can still win, without the leader's outliers. If textbook
-EM leaves the leader undistorted, the protection is lifted from all that it leaves so.
+lead. All then climb on all rows while they can still win, without the leader's outliers. If
+textbook EM leaves the leader undistorted, the protection is lifted from all that it leaves so.
 """
 
 import functools

@@ -6,7 +6,6 @@ from functools import partial
 import numpy as np
 
 from mixwell._types import Array
-from mixwell.compute.sweep import SIZE
 from mixwell.engine.batch import ALL_ROWS, Batch, Mixture, make_plan
 from mixwell.engine.loop import Outcome, run
 from mixwell.engine.passes import Pass
@@ -23,7 +22,7 @@ from mixwell.search.repairs import described
 from mixwell.selection.candidates import Candidate
 from mixwell.sources.base import InMemory
 
-_AMPLE = 2  # times the rows that a component needs, to be ranked without pseudo-rows
+_AMPLE = 1.5  # times the rows that a component needs, to be ranked without pseudo-rows
 GLANCE = Effort(starts=6, survivors=1, steps=15)
 
 Partitions = dict[int, list[Array]]  # by the number of components
@@ -146,7 +145,7 @@ class Track:
             return narrowed
         rows = batch.weights * self.data.n_rows / family.profile.unit[0, 0]
         few = (batch.present & (rows < _AMPLE * family.least_rows())).any(axis=1)
-        return narrowed | (few & (batch.plan[:, SIZE] > 1))
+        return narrowed | few | (rows.sum(axis=1) < 2 * (family.n_continuous + 1))
 
     def climb(self, chosen: list[Candidate], steps: int) -> list[Candidate]:
         """Up to `steps` iterations on all rows. Returns those that can go on."""
