@@ -1,5 +1,6 @@
 """The command beside scripts that do the same with pandas and scikit-learn, as whole processes."""
 
+import compileall
 import json
 import os
 import subprocess
@@ -119,6 +120,7 @@ def rows(folder):
 
 
 def main():
+    compileall.compile_dir(ROOT / "src", quiet=1)  # as an install does, and as the peers have it
     with tempfile.TemporaryDirectory() as folder:
         header = ["task", "mixwell, s", "script, s", "ratio", "mixwell, MB", "script, MB"]
         print_table("The command, beside pandas and scikit-learn", header, rows(Path(folder)))

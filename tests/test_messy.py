@@ -289,3 +289,10 @@ def test_each_row_of_the_table_has_converged_or_is_a_bound(name, seed):
         assert model.bic(X) == pytest.approx(row["bic"], abs=0.05)
         if name == "faithful" and row["smallest"] > 10:
             assert row["ranked_by"] == pytest.approx(row["bic"])
+
+
+def test_the_summary_marks_bounds_and_shows_what_was_passed_over():
+    found = select(dataset("galaxies")[0], random_state=0, n_components=range(1, 13))
+    brief, full = (found.best.summary(selection=found, full=full) for full in (False, True))
+    assert "* marks a bound" in full
+    assert ("passed over" in brief, "passed over" in full) == (False, True)

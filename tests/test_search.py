@@ -7,7 +7,7 @@ import pytest
 import scipy.sparse
 from reference import assert_never_falls, blobs, textbook, two
 
-from mixwell import CategoricalMixture, GaussianMixture, MultinomialMixture
+from mixwell import CategoricalMixture, GaussianMixture, MultinomialMixture, compare
 
 pytestmark = pytest.mark.filterwarnings("ignore::sklearn.exceptions.ConvergenceWarning")
 
@@ -38,7 +38,9 @@ def test_a_tight_group_inside_a_wide_one(rng):
 def test_a_hundred_tight_groups(rng):
     truth = np.arange(3000) % 100
     X = rng.normal(0, 40, (100, 2))[truth] + rng.standard_normal((3000, 2))
-    assert_as_good_as_the_truth(GaussianMixture, X, truth, slack=20, seeds=1)
+    # Some overlap, and the protection decides between those optima, not the likelihood.
+    bar = compare(GaussianMixture(100, init_params=truth).fit_predict(X), truth).ari
+    assert compare(GaussianMixture(100, random_state=0).fit_predict(X), truth).ari > bar - 0.05
 
 
 def test_a_few_heavy_rows_reach_the_sample(rng):

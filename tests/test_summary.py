@@ -293,7 +293,7 @@ def test_structures_of_one_column_are_named_by_their_spreads(faithful):
 @pytest.mark.parametrize(("gap", "is_close"), [(1.9, True), (2.1, False)])
 def test_a_close_choice_of_size_is_pointed_out(faithful, gap, is_close):
     found = mixwell.select(faithful[1], n_components=[2, 3], covariance_types="VVV", random_state=0)
-    ranking = found.table.with_columns(bic=np.array([2000, 2000 + gap]))
+    ranking = found.table.with_columns(ranked_by=np.array([2000, 2000 + gap]))
     selection = SimpleNamespace(
         winner=found.winner, rows=ranking.to_dicts(), criterion="bic", notes=[]
     )

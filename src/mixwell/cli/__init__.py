@@ -61,7 +61,7 @@ def main() -> NoReturn:
     sys.unraisablehook = _stop_later
     sys.stdout.reconfigure(errors="backslashreplace")  # type: ignore[union-attr]
     # Imports make a million objects that never die. Searching them for cycles is wasted time.
-    gc.set_threshold(200_000, 20, 100)
+    gc.set_threshold(1_000_000, 20, 100)
     code = run(sys.argv[1:])
     if code:  # Python would try again to write what a closed pipe or a full disk refused.
         os.dup2(os.open(os.devnull, os.O_WRONLY), 1)

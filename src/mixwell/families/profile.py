@@ -54,7 +54,7 @@ def profile_of(sample: Rows) -> Profile:
     out[_N_ROWS], out[_UNEXPLAINED] = weights.sum() / unit, 1
     if is_sparse(sample.values):
         out[_MEAN] = weights @ sample.values / weights.sum()
-        return Profile(*out[:, None], piles[None, :, :0])
+        return Profile(*[*out[:, None], piles[None, :, :0]])
     columns = np.array(sample.values[:_ENOUGH_ROWS].T, np.float64, order="C")
     weights, work = weights[:_ENOUGH_ROWS] / unit, np.empty((4, columns.shape[1]))
     _describe(columns, np.argsort(columns), weights, work, out, piles)
@@ -62,7 +62,7 @@ def profile_of(sample: Rows) -> Profile:
         out[_UNEXPLAINED] = _unexplained(columns, weights, out[_MEAN], out[_DEVIATION])
     if n_columns > 1 and piles[:, 0, 1].all():
         _widen_for_copies(columns, weights, out[_DEVIATION], piles)
-    return Profile(*out[:, None], piles[None])
+    return Profile(*[*out[:, None], piles[None]])
 
 
 def _widen_for_copies(columns: Array, weights: Array, deviation: Array, piles: Array) -> None:

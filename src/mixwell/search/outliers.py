@@ -166,8 +166,8 @@ def find_outliers(
         still = gross & (fringe.log_density(sample) > scores + margin)
         if not still.any() or (turn and still.sum() == gross.sum()):
             break
-        gross, kept = still, InMemory(sample.take(np.flatnonzero(~still)))
-        found = run(mixture, kept, found, Rule(20, 0.1)).batch
+        gross, inliers = still, InMemory(sample.take(np.flatnonzero(~still)))
+        found = run(mixture, inliers, found, Rule(20, 0.1)).batch
     if len(sample) == n_rows and not still.any():
         return NO_OUTLIERS
     least = np.inf if len(sample) == n_rows else np.quantile(scores[~still], _LOOKED_AT)
@@ -177,7 +177,9 @@ def find_outliers(
     )
     far = join(list(rows))
     together = _in_groups(far, mixture.family, found)
-    marks = np.split((np.concatenate(excess) > margin) & ~together, np.cumsum(list(map(len, places))))
+    marks = np.split(
+        (np.concatenate(excess) > margin) & ~together, np.cumsum(list(map(len, places)))
+    )
     kept = [np.sort(own[mark]) for own, mark in zip(places, marks, strict=False)]
     starts = np.cumsum([0, *lengths])
     positions = np.concatenate([own + start for own, start in zip(kept, starts, strict=False)])

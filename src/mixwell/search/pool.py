@@ -28,7 +28,7 @@ class Pool(NamedTuple):
 
     @property
     def spurious(self) -> Array:
-        return self.flaws.any(axis=1)
+        return self.flaws.max(axis=1) > 0
 
     def take(self, index: Any) -> "Pool":
         return Pool(self.batch.take(index), self.origin.take(index), *(a[index] for a in self[2:]))

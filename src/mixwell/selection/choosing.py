@@ -21,6 +21,7 @@ from mixwell.selection.ranking import Ranking
 from mixwell.selection.tracks import Track
 
 FIRST_SIZES, MORE_SIZES, LARGEST_SIZE = 9, 4, 30
+_MOST_TURNED = 40  # columns, beyond which finding axes in every M-step takes minutes
 
 
 def rank(
@@ -116,6 +117,8 @@ class _Entrant:
         self.template, widest = template, _variant(template, freest, largest)
         self.data = read(widest, X, rng, per_row)
         self.family = widest.family_over(self.data.encoding)
+        if not structures and own == DEFAULT and self.family.n_continuous > _MOST_TURNED:
+            names = [n for n in names if Structure.named(n).affine or Structure.named(n).diagonal]
         self.structures = self.family.variants(names) if own else [None]
         mixture = Mixture(self.family.adapted(self.data.profile), widest.mixing())
         self.fringe = Fringe.of(mixture, self.data.sample, largest)

@@ -78,7 +78,7 @@ def draw_selection(ax: Axes, selection: Any, beside: bool) -> None:
     for turn, (name, rows) in enumerate(lines.items()):
         rows.sort(key=lambda row: row["n_components"])
         values = [
-            None if row["passed_over"] and row is not best else row[criterion] for row in rows
+            None if row["passed_over"] and row is not best else row["ranked_by"] for row in rows
         ]
         ax.plot(
             [row["n_components"] for row in rows],
@@ -90,7 +90,7 @@ def draw_selection(ax: Axes, selection: Any, beside: bool) -> None:
             zorder=2 if turn else 3,
             label=name,
         )
-    chosen = best["n_components"], best[criterion]
+    chosen = best["n_components"], best["ranked_by"]
     ax.plot(*chosen, "o", markersize=13, fillstyle="none", color=style.INK, zorder=4)
     ax.xaxis.set_major_locator(MaxNLocator(integer=True, min_n_ticks=1))
     ax.ticklabel_format(axis="y", useOffset=False)

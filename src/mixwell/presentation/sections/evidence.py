@@ -41,37 +41,45 @@ def optima_section(result: Result, full: bool) -> Section:
 
 def selection_section(selection: Any, full: bool) -> Section:
     candidates, criterion = named_candidates(selection), selection.criterion
-    scored = [row for row in candidates if row[criterion] is not None]
+    scored = [row for row in candidates if row["ranked_by"] is not None]
     sound = [row for row in scored if not row["passed_over"]] or scored
     distinct: dict[Any, dict[str, Any]] = {}
-    for row in sound:  # With one component, most structures are the same model.
-        distinct.setdefault((row["name"], row["n_components"], total(row[criterion])), row)
+    for row in scored if full else sound:  # With one component, most structures are one model.
+        distinct.setdefault((row["name"], row["n_components"], total(row["ranked_by"])), row)
     shown, name = list(distinct.values())[: None if full else _MOST_CANDIDATES], criterion.upper()
-    rows = [
-        [
-            row["name"],
-            str(row["n_components"]),
-            total(row["log_likelihood"]),
-            total(row[criterion]),
-            f"+{total(row[criterion] - sound[0][criterion])}" if place else "chosen",
-            f"{row['entropy']:.3f}" if row["n_components"] > 1 else "-",
-            count(row["smallest"]),
-        ]
-        for place, row in enumerate(shown)
-    ]
-    header = ["model", "components", "log-likelihood", name, "difference", "entropy", "smallest"]
+    lead = sound[0]["ranked_by"]
+    columns = {
+        "model": [row["name"] for row in shown],
+        "components": [str(row["n_components"]) for row in shown],
+        "log-likelihood": [total(row["log_likelihood"]) for row in shown],
+        name: [total(row[criterion]) for row in shown],
+        "ranked by": [total(row["ranked_by"]) for row in shown],
+        "difference": ["chosen"]
+        + [f"{row['ranked_by'] - lead:+.2f}" + "*" * row["bound"] for row in shown[1:]],
+        "entropy": [f"{row['entropy']:.3f}" if row["n_components"] > 1 else "-" for row in shown],
+        "smallest": [count(row["smallest"]) for row in shown],
+    }
     caption = f"Lower {name} is better. Smallest is the smallest component's share, in rows."
+    if columns["ranked by"] == columns[name]:
+        del columns["ranked by"]
+    else:
+        caption += f" The ranking is by {name} without what ties, outliers and few rows add to it."
+    if any(row["bound"] for row in shown[1:]):
+        caption += " * marks a bound: that model was not searched in full or run to its end."
+    if any(row["passed_over"] for row in shown):
+        columns["passed over"] = [row["passed_over"] or "" for row in shown]
+    header, rows = list(columns), list(map(list, zip(*columns.values(), strict=True)))
     if any(row["name"].split()[-1].isupper() for row in shown if row["covariance_type"]):
         caption += f" {LETTERS}"
     remarks = [*_verdicts(sound, criterion), *selection.notes]
     if lost := [row for row in candidates if row["passed_over"] and row not in sound]:
-        first = min(lost, key=lambda row: np.inf if row[criterion] is None else row[criterion])
+        first = min(lost, key=lambda row: np.inf if row["ranked_by"] is None else row["ranked_by"])
         remarks.append(
             f"Passed over: {counted(len(lost), 'candidate')}, such as {first['name']} with "
             f"{counted(first['n_components'], 'component')} ({first['passed_over'].rstrip('.')})."
         )
     heading = f"Chosen by {name} from {counted(len(candidates), 'candidate')}"
-    return Section(heading, header, rows, caption, remarks)
+    return Section(heading, header, rows, caption, remarks, ends_in_prose="passed over" in columns)
 
 
 def _verdicts(ranked: list[dict[str, Any]], criterion: str) -> Iterator[str]:
@@ -80,7 +88,7 @@ def _verdicts(ranked: list[dict[str, Any]], criterion: str) -> Iterator[str]:
     rival = next((row for row in ranked if row["n_components"] != best["n_components"]), None)
     if rival and best["n_components"] == 1:
         yield f"One component is enough: {criterion.upper()} finds no evidence of separate groups."
-    if rival and rival[criterion] - best[criterion] < _CLOSE:
+    if rival and rival["ranked_by"] - best["ranked_by"] < _CLOSE:
         yield (
             f"The choice is close: a model of {counted(rival['n_components'], 'component')} is "
             f"within {_CLOSE} of the best, which is too little to tell them apart."
