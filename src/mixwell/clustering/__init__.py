@@ -1,0 +1,1 @@
+"""From a table to clusters: its columns, the pieces of its density, and their merges."""
