@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from mixwell.estimators.catalogue import MixedMixture as MixedMixture
     from mixwell.estimators.catalogue import MultinomialMixture as MultinomialMixture
     from mixwell.estimators.catalogue import PoissonMixture as PoissonMixture
+    from mixwell.estimators.clustering import MixtureClustering as MixtureClustering
     from mixwell.estimators.elliptical import GaussianMixture as GaussianMixture
     from mixwell.estimators.elliptical import StudentMixture as StudentMixture
     from mixwell.estimators.procedures import fit_many as fit_many
@@ -28,6 +29,7 @@ __version__ = "0.1.0"
 
 # Each name is imported on first use, so that `mixwell --help` loads nothing heavy.
 _HOMES = {
+    "MixtureClustering": "estimators.clustering",
     "CategoricalMixture": "estimators.catalogue",
     "GammaMixture": "estimators.catalogue",
     "MixedMixture": "estimators.catalogue",

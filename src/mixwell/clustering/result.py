@@ -1,5 +1,11 @@
 """Clusters as a value: a mixture, the tree of its components, and where that is cut."""
 
+from scipy.special import chdtri
+from mixwell.compute.rows import Rows
+from mixwell.compute.threads import in_order, quiet_blas
+from mixwell.data.blocks import gap_order
+from mixwell.engine.passes import Outputs
+from mixwell.model.model import Model
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
@@ -13,6 +19,8 @@ from mixwell.messages import Message, Setting
 from mixwell.model.result import Result
 from mixwell.model.settings import check_number
 from mixwell.sources.base import Chunk
+
+_SPAN_CELLS, _RARE = 1 << 18, 1e-6
 
 
 class Doubt(NamedTuple):
@@ -33,7 +41,7 @@ class Doubt(NamedTuple):
 
 @dataclass(frozen=True, eq=False)
 class Clustering:
-    """`mixture` takes the user's table. A row whose score is under `least_score` is an outlier.
+    """`mixture` takes the user's table. A row whose relative score is under `least_score` is an outlier.
 
     `treatments` says how each column, by name or number, was taken: see `columns.TREATMENTS`.
     `settings` are those of `MixtureClustering`, and `description` what the summary says of the rows.
@@ -63,13 +71,57 @@ class Clustering:
             raise ValueError(Message(problem, "clusters. Fit again with ", fit, "."))
         return replace(self, n_clusters=n_clusters, doubt=None, description=None)
 
+    def named(self, names: Any) -> "Clustering":
+        if names is not None and (isinstance(names, str) or len(names) != self.n_clusters):
+            given = 1 if isinstance(names, str) else len(names)
+            problem = f" needs one name for each of the {self.n_clusters} clusters; it has {given}."
+            raise ValueError(Message(Setting("names"), problem))
+        return replace(self, settings={**self.settings, "names": names})
+
     def probabilities(self, chunk: Chunk) -> Array:
         """Of each cluster, for a row that is no outlier."""
-        return self.mixture.model.assigned(chunk, self.of_component, self.least_score, False)
+        shares = self._by_cluster(self.mixture.model.probabilities(chunk))
+        total = shares.sum(axis=1, keepdims=True)
+        return np.divide(shares, total, np.full(shares.shape, 1 / self.n_clusters), where=total > 0)
 
     def labels(self, chunk: Chunk) -> Array:
         """Each row's most probable cluster, or -1 for an outlier."""
-        return self.mixture.model.assigned(chunk, self.of_component, self.least_score, True)
+        rows, model = self.mixture.model.rows(chunk)[0].on_host(), self.mixture.model
+        order = gap_order(rows, model.family)
+        rows, labels = rows if order is None else rows.take(order), np.empty(len(rows), np.int64)
+
+        def label(span: slice) -> None:
+            scores, posterior, best = relative_scores(model, rows.take(span))
+            far = (scores < self.least_score) | (best == model.size)
+            found = np.where(far, -1, self._by_cluster(posterior).argmax(axis=1))
+            labels[span if order is None else order[span]] = found
+
+        step = max(256, _SPAN_CELLS // model.size)
+        with quiet_blas():
+            list(in_order(label, (slice(i, i + step) for i in range(0, len(rows), step))))
+        return labels
+
+    def _by_cluster(self, posterior: Array) -> Array:
+        return posterior[:, : self.tree.size] @ np.eye(self.n_clusters)[self.of_component]
+
+
+def relative_scores(model: Model, rows: Rows) -> Outputs:
+    """With each row's log-density less that at the centre of its component, over the same cells."""
+    found, family = model.step.evaluate(rows, "scores", "posterior", "best"), model.family
+    if not family.elliptical:
+        return found._replace(scores=np.zeros(len(rows)))
+    centres, best = family.location(model.batch.params[0]), np.minimum(found.best, model.size - 1)
+    if rows.gaps:
+        tops = Rows(np.where(np.isnan(rows.values), np.nan, centres[best]), True)
+        return found._replace(scores=found.scores - model.step.evaluate(tops, "scores").scores)
+    peaks = model.step.evaluate(Rows(np.ascontiguousarray(centres)), "scores").scores
+    return found._replace(scores=found.scores - peaks[best])
+
+
+def least_score(model: Model, rows: Rows) -> float:
+    """Lower than a normal row falls once in a million, and far lower than most of these do."""
+    normal = chdtri(model.family.n_columns, _RARE) / 2
+    return min(-normal, 3 * float(np.quantile(relative_scores(model, rows).scores, 0.1)))
 
 
 def as_clustering(fitted: Any) -> Clustering | None:

@@ -6,6 +6,8 @@ import numpy as np
 
 from mixwell._types import Array
 
+_MARGIN = 1.1
+
 
 class Tree(NamedTuple):
     """Merge i joins the two nodes `merges[i]` into node K + i. Nodes below K are components.
@@ -27,3 +29,10 @@ class Tree(NamedTuple):
             node[(node == pair[0]) | (node == pair[1])] = self.size + i
         groups = np.unique(node, return_inverse=True)[1]
         return np.argsort(np.argsort(-np.bincount(groups, weights), kind="stable"))[groups]
+
+    def cut_at(self, n_clusters: int) -> "Tree":
+        """With its heights scaled so that those under 1 leave so many clusters."""
+        low, high = np.split(self.heights, [self.size - n_clusters])
+        cut = np.sqrt(low[-1] * high[0]) if len(low) and len(high) else 1.0
+        low = low / max(cut, _MARGIN * low.max(initial=0))
+        return Tree(self.merges, np.append(low, high / min(cut, high.min(initial=np.inf) / _MARGIN)))

@@ -26,8 +26,30 @@ from mixwell.model.spec import Spec
 ESTIMATORS: dict[str, type["BaseMixture"]] = {}  # by the name of their family
 
 
+class Presentable:
+    """Each method imports its work on use, since that brings other libraries with it."""
+
+    def summary(self, X: Any = None, **options: Any) -> Any:
+        """The fit as a person reads it: print it, or show it in a notebook."""
+        from mixwell.presentation.summary import summarise
+
+        return summarise(self, X, **options)
+
+    def plot(self, X: Any = None, **options: Any) -> Any:
+        """Draw the model over the rows X. docs/plots.md lists the options."""
+        from mixwell.presentation.plots import plot
+
+        return plot(self, X, **options)
+
+    def save(self, path: Any) -> None:
+        """Write the model as JSON, which `mixwell.load` reads."""
+        from mixwell.storage import save
+
+        save(self, path)
+
+
 @dataclass(repr=False, eq=False)
-class BaseMixture(DensityMixin, BaseEstimator):
+class BaseMixture(Presentable, DensityMixin, BaseEstimator):
     """The base of all mixtures. `GaussianMixture` describes the common settings.
 
     A subclass gives `parameter_names` and `_family`, or the `family_class` of a family that
@@ -328,26 +350,6 @@ class BaseMixture(DensityMixin, BaseEstimator):
     def impute(self, X: Any, **side: Any) -> Any:
         """A copy of X whose gaps hold their conditional mean, or their most probable level."""
         return self._result.impute(X, **side)
-
-    # These three are imported on use, since they bring other libraries with them.
-
-    def summary(self, X: Any = None, **options: Any) -> Any:
-        """The fit as a person reads it: print it, or show it in a notebook."""
-        from mixwell.presentation.summary import summarise
-
-        return summarise(self, X, **options)
-
-    def plot(self, X: Any = None, **options: Any) -> Any:
-        """Draw the model over the rows X. docs/plots.md lists the options."""
-        from mixwell.presentation.plots import plot
-
-        return plot(self, X, **options)
-
-    def save(self, path: Any) -> None:
-        """Write the model as JSON, which `mixwell.load` reads."""
-        from mixwell.storage import save
-
-        save(self, path)
 
 
 def _arguments(cls: Any) -> dict[str, inspect.Parameter]:

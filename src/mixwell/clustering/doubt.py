@@ -1,0 +1,101 @@
+"""The answer, with its tree, and how well other fits repeat it."""
+
+from collections import Counter
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import numpy as np
+
+from mixwell._types import Array
+from mixwell.clustering.agreement import best_jaccard
+from mixwell.clustering.deciding import Answer, Judge
+from mixwell.clustering.ladder import Rung
+from mixwell.clustering.result import Doubt
+from mixwell.clustering.tree import Tree
+from mixwell.compute.rows import Rows
+from mixwell.engine.batch import make_plan
+from mixwell.engine.loop import run
+from mixwell.engine.stopping import Rule
+from mixwell.messages import listed
+from mixwell.sources.base import InMemory
+
+_RESAMPLES, _RULE = 10, Rule(30)
+_STABLE = 0.75  # the mean Jaccard index from which a cluster counts as stable (Hennig 2007)
+
+
+class Verdict(NamedTuple):
+    answer: Answer
+    tree: Tree
+    doubt: Doubt
+    notes: list[str]
+
+
+def verdict(judge: Judge, rows: Rows, count: int | None, rng: np.random.Generator) -> Verdict:
+    """On elliptical components: the best answer with `count` clusters, or with any number."""
+    free = judge.free()
+    answer, *others = judge.given(count) if count else free
+    # Each other structure's best.
+    rivals = {other.rung.structure: other for other in reversed(others)}
+    rivals.pop(answer.rung.structure, None)
+
+    def regrouped(rung: Rung) -> Array:
+        return judge.merging(rung).tree().cut(answer.count, rung.batch.weights[0])
+
+    # Where valleys alone give these clusters, each refit joins its components anew.
+    by_valleys = Answer.of(answer.rung, regrouped(answer.rung) * answer.count + answer.clusters)
+    regroup = regrouped if by_valleys.count == answer.count else None
+    tree = judge.merging(answer.rung).tree(answer.clusters)
+    counts = [one.count for one in free]
+    return _weighed(answer.rung, tree, answer.count, rows, list(rivals.values()), counts, regroup, rng)
+
+
+def verdict_on(rung: Rung, tree: Tree, rows: Rows, count: int | None, rng: np.random.Generator) -> Verdict:
+    """On any other components, of which those that the tree joins below 1 form a cluster."""
+    count = count or 1 + int((tree.heights >= 1).sum())
+    return _weighed(rung, tree.cut_at(count), count, rows, [], [count], None, rng)
+
+
+def _weighed(
+    rung: Rung,
+    tree: Tree,
+    count: int,
+    rows: Rows,
+    rivals: list[Answer],
+    counts: list[int],
+    regroup: Callable[[Rung], Array] | None,
+    rng: np.random.Generator,
+) -> Verdict:
+    answer, weights = Answer(rung, tree.cut(count, rung.batch.weights[0])), rows.row_weights
+
+    def repeated(others: list[Answer]) -> Array:
+        return np.mean([best_jaccard(answer.labels, o.labels, weights, count) for o in others], 0)
+
+    refits = _refits(rung, rows, rng) if count > 1 else [rung]
+    resampled = repeated([Answer(r, regroup(r) if regroup else answer.clusters) for r in refits])
+    shares = {n: votes / len(counts) for n, votes in Counter(counts).most_common()}
+    doubt = Doubt(resampled, repeated(rivals) if rivals else resampled, shares)
+    return Verdict(answer, tree, doubt, _sentences(doubt, count))
+
+
+def _refits(rung: Rung, rows: Rows, rng: np.random.Generator) -> list[Rung]:
+    """From the model itself, on rows with random weights (Rubin 1981), all as one batch."""
+    weights = rng.exponential(size=(_RESAMPLES, len(rows))) * rows.row_weights
+    plan = make_plan(rung.size, weights=np.arange(_RESAMPLES))
+    starts = rung.batch.take(np.zeros(_RESAMPLES, int))._replace(plan=plan)
+    found = run(rung.mixture, InMemory(replace(rows, weights=weights)), starts, _RULE).batch
+    singles = (found.single(i)._replace(plan=make_plan(rung.size)) for i in range(_RESAMPLES))
+    sound = [batch for batch in singles if np.isfinite(batch.params).all()] or [rung.batch]
+    return [Rung.of(rung.structure, rung.mixture, batch, 0.0, rows) for batch in sound]
+
+
+def _sentences(doubt: Doubt, count: int) -> list[str]:
+    notes, others = [], [str(n) for n in doubt.counts if n != count]
+    if count == 1 and count in doubt.counts:
+        notes.append("The rows form one cluster: no valley or change of shape parts them.")
+    if others and doubt.counts.get(count, 0) <= 0.5:
+        notes.append(f"The number of clusters is in doubt: other models find {listed(others)}.")
+    if n_loose := int((doubt.stability < _STABLE).sum()) * (count > 1):
+        loose = f"{n_loose} of the {count} clusters {'is' if n_loose == 1 else 'are'} unstable"
+        notes.append(f"{loose}: other fits draw the borders elsewhere.")
+    return notes

@@ -1,0 +1,187 @@
+"""`cluster` and `from_result`: from a table, or a mixture of it, to a clustering."""
+
+from collections.abc import Mapping
+from dataclasses import replace
+from functools import partial
+from typing import Any
+
+import numpy as np
+
+from mixwell.clustering import doubt
+from mixwell.clustering.columns import CHOICES, UNFITTED, features_of
+from mixwell.clustering.deciding import Judge
+from mixwell.clustering.ladder import Ladder, Rung, untied
+from mixwell.clustering.lifting import lifted
+from mixwell.clustering.merging import by_links
+from mixwell.clustering.result import Clustering, least_score
+from mixwell.clustering.sample import Sample, sample_for
+from mixwell.data import tables
+from mixwell.data.blocks import Reader
+from mixwell.data.encoding import Encoding
+from mixwell.data.levels import distinct_values
+from mixwell.engine.batch import Mixture
+from mixwell.families.profile import profile_of
+from mixwell.messages import Message, Setting
+from mixwell.mixing.base import Mixing
+from mixwell.model.result import Result
+from mixwell.model.separation import Separation
+from mixwell.model.settings import check_number, generator, wrong
+from mixwell.model.spec import Spec
+from mixwell.selection import rank
+from mixwell.sources.base import Chunk, Source
+from mixwell.sources.opening import open_source
+
+_OUTNUMBERING = 3  # so many times more categories than other columns are what the table is about
+_WIDE = 300  # columns, beyond which the components share one matrix
+
+
+def cluster(
+    X: Any,
+    *,
+    n_clusters: int | None = None,
+    columns: Mapping[Any, str] | None = None,
+    random_state: Any = None,
+    n_jobs: int | None = None,
+    **per_row: Any,
+) -> Clustering:
+    """The arguments are those of `MixtureClustering` and its `fit`."""
+    check_number("n_clusters", n_clusters, 1, whole=True, optional=True)
+    spec, rng = Spec.of("gaussian", random_state=random_state, n_jobs=n_jobs), generator(random_state)
+    with spec.working():
+        chunks = open_source(X, column_kind="any", **spec.checked_inputs(per_row))
+        table = tables.as_table(chunks.first().table)
+        whole = Encoding(table.shape[1], tables.column_names(table))
+        kinds = _settled(chunks, table, whole, columns)
+        # Without names, a model can't tell which columns to skip.
+        places = [j for j in range(whole.n_columns) if not whole.names or kinds.get(j) not in UNFITTED]
+        if all(kinds.get(j) in UNFITTED for j in range(whole.n_columns)):
+            raise ValueError(Message(Setting("columns"), " leaves no column to fit."))
+        names = whole.names and tuple(whole.names[j] for j in places)
+        own = chunks.convert(partial(_only, places)) if len(places) < whole.n_columns else chunks
+        chosen = {i: kinds[j] for i, j in enumerate(places) if j in kinds}
+        work = _of_classes if "category" in chosen.values() else _of_measurements
+        found, treatments = work(spec, own, Encoding(len(places), names), chosen, n_clusters, rng)
+    kinds |= dict(zip(places, treatments, strict=True))
+    given = {"n_clusters": n_clusters, "columns": columns, "names": None}
+    return replace(
+        found,
+        mixture=replace(found.mixture, notes=list(dict.fromkeys([*chunks.notes, *found.mixture.notes]))),
+        treatments={whole.keys[j]: kinds[j] for j in sorted(kinds)},
+        settings=given | {"random_state": random_state, "n_jobs": n_jobs},
+    )
+
+
+def _only(places: list[int], chunk: Chunk) -> Chunk:
+    return replace(chunk, table=tables.take_columns(tables.as_table(chunk.table), places))
+
+
+def _settled(chunks: Source, table: Any, whole: Encoding, columns: Any) -> dict[int, str]:
+    """The treatments that the user chose, and those of text and of columns with two values."""
+    if not isinstance(columns, Mapping | None):
+        raise wrong("columns", 'like {column: "skewed"}', columns)
+    for kind in (kind for kind in (columns or {}).values() if kind not in CHOICES):
+        raise wrong("columns", f"a column's treatment, one of {', '.join(CHOICES)}", kind)
+    kinds = {whole.place(key): kind for key, kind in (columns or {}).items()}
+    if hasattr(table, "indptr"):
+        raise TypeError("MixtureClustering takes no sparse data. Pass X.toarray().")
+    rest = [j for j in range(whole.n_columns) if j not in kinds]
+    values = distinct_values(chunks, [j for j in rest if tables.is_numeric(table, j)], 2)
+    labels = [j for j in rest if j not in values or len(values[j]) == 2]
+    n_numbers = sum(len(own) > 2 for own in values.values())
+    n_numbers += sum(kind not in ("category", "ignored") for kind in kinds.values())
+    unnamed_text = not whole.names and len(values) < len(rest)
+    fitted = len(labels) > _OUTNUMBERING * n_numbers or unnamed_text
+    if not whole.names and "category" in kinds.values():
+        fitted = True
+    return kinds | dict.fromkeys(labels, "category" if fitted else "label")
+
+
+def _of_measurements(
+    spec: Spec,
+    chunks: Source,
+    encoding: Encoding,
+    chosen: dict[int, str],
+    count: int | None,
+    rng: np.random.Generator,
+) -> tuple[Clustering, list[str]]:
+    sample = sample_for(chunks, _reader(spec, encoding), count, rng)
+    features = features_of(sample.rows, chosen)
+    ladder = Ladder(features.rows, rng, tied=encoding.n_columns > _WIDE)
+    ladder.climb(count)
+    judge = Judge(list(ladder.rungs.values()), ladder.neighbours.points, features.rows.row_weights)
+    verdict = doubt.verdict(judge, features.rows, count, rng)
+    model = lifted(spec, encoding, features, verdict.answer.rung)
+    rows = model[1].rows(Chunk(_as_given(sample, encoding, model[1].encoding)))[0]
+    result = Result(*model, n_rows=sample.n_rows)
+    total = result.likelihood(chunks)[0]
+    separation = Separation.of(result.model.step, rows).scaled_to(sample.n_rows)
+    result = replace(result, log_likelihood=total, converged=True, separation=separation)
+    found = Clustering(result, verdict.tree, verdict.answer.count, least_score(result.model, rows))
+    return replace(found, doubt=verdict.doubt, notes=verdict.notes), features.treatments
+
+
+def _reader(spec: Spec, encoding: Encoding) -> Reader:
+    return Reader(encoding, spec.family_over(encoding), spec.mixing(), "MixtureClustering")
+
+
+def _as_given(sample: Sample, encoding: Encoding, narrower: Encoding) -> Any:
+    return sample.rows.values[:, [encoding.place(key) for key in narrower.keys]]
+
+
+def _of_classes(
+    spec: Spec,
+    chunks: Source,
+    encoding: Encoding,
+    chosen: dict[int, str],
+    count: int | None,
+    rng: np.random.Generator,
+) -> tuple[Clustering, list[str]]:
+    """Latent classes, each of which is a cluster."""
+    if "ignored" in chosen.values():
+        problem = " can leave a column out beside categories only if the columns have names."
+        raise ValueError(Message(Setting("columns"), problem))
+    treatments = [chosen.get(j, "measurement") for j in range(encoding.n_columns)]
+    settings = {"random_state": rng, "n_jobs": spec["n_jobs"]}
+    if numbers := [j for j, kind in enumerate(treatments) if kind != "category"]:
+        own = Encoding(len(numbers), encoding.names and tuple(encoding.names[j] for j in numbers))
+        rows = sample_for(chunks.convert(partial(_only, numbers)), _reader(spec, own), count, rng).rows
+        features = features_of(rows, {i: chosen[j] for i, j in enumerate(numbers) if j in chosen})
+        for j, kind in zip(numbers, features.treatments, strict=True):
+            treatments[j] = "measurement" if kind in UNFITTED else kind
+        families = {encoding.keys[j]: "categorical" for j in chosen if j not in numbers}
+        transforms = {encoding.keys[numbers[i]]: t.spec() for i, t in features.transforms.items()}
+        classes = Spec.of("mixed", families=families, transforms=transforms or None, **settings)
+    else:
+        classes = Spec.of("categorical", **settings)
+    result = rank([classes], chunks, count).winner
+    result = replace(result, spec=result.spec.replace(random_state=spec["random_state"]))
+    return _merged(result, chunks, result.model.size, rng), treatments
+
+
+def from_result(result: Result, X: Any, n_clusters: int | None = None, **per_row: Any) -> Clustering:
+    """The clusters that the components of any mixture of the rows X form."""
+    check_number("n_clusters", n_clusters, 1, whole=True, optional=True)
+    seed, n_jobs = result.spec["random_state"], result.spec["n_jobs"]
+    with result.spec.working():
+        found = _merged(result, result.open(X, **per_row), n_clusters, generator(seed))
+    given = {"n_clusters": n_clusters, "columns": None, "names": None}
+    return replace(found, settings=given | {"random_state": seed, "n_jobs": n_jobs})
+
+
+def _merged(result: Result, chunks: Source, count: int | None, rng: np.random.Generator) -> Clustering:
+    model = result.model
+    rows = model.reader.family_rows(sample_for(chunks, model.reader, None, rng).rows)
+    batch = model.batch._replace(weights=model.batch.weights / model.batch.weights.sum())
+    rows, mixture = replace(rows, background=rows.background[:0]), Mixture(model.family, Mixing())
+    rung = Rung.of("", mixture, batch, 0.0, rows)
+    too_many = count is not None and count > model.size
+    if model.family.elliptical:
+        judge = Judge([rung], untied(rows, profile_of(rows), rng), rows.row_weights)
+        verdict = doubt.verdict(judge, rows, None if too_many else count, rng)
+    else:
+        tree = by_links(rung.overlaps(rows))
+        verdict = doubt.verdict_on(rung, tree, rows, None if too_many else count, rng)
+    found = Clustering(result, verdict.tree, verdict.answer.count, least_score(model, rows))
+    if count and too_many:
+        found.cut(count)  # which says why it can't
+    return replace(found, doubt=verdict.doubt, notes=verdict.notes)
