@@ -77,11 +77,11 @@ class Result:
         """The rows to apply the model to. Of a file, only its own columns are read."""
         per_row = self.spec.checked_inputs(per_row)
         if is_path(X):
-            per_row |= {"columns": self.model.encoding.names, "as_text": self._text_columns}
+            per_row |= {"columns": self.model.encoding.names, "as_text": self.text_columns}
         return open_source(X, in_blocks=in_blocks, **per_row)
 
     @property
-    def _text_columns(self) -> list[str]:
+    def text_columns(self) -> list[str]:
         """Those whose levels are text, even if all that one file has look like numbers."""
         encoding = self.model.encoding
         places = [j for j, own in encoding.levels.items() if any(isinstance(v, str) for v in own)]
@@ -124,7 +124,7 @@ class Result:
 
     def impute(self, X: Any, **side: Any) -> Any:
         if is_path(X):  # with its other columns too
-            X, side = open_source(X, as_text=self._text_columns, **side), {}
+            X, side = open_source(X, as_text=self.text_columns, **side), {}
         return self.by_row(partial(filled, self.model.encoding, self.model.imputed), X, **side)
 
 
