@@ -64,19 +64,28 @@ class Sample(NamedTuple):
         return self.rows["groups"]
 
     @property
-    def weights(self) -> Array:
-        """Such that the sample stands for all rows."""
+    def thresholds(self) -> Array:
+        """By group, the priority below which rows were left out."""
         groups, n = self.groups, len(self.sizes)
         least = np.full(n, np.inf)
         np.minimum.at(least, groups, self.rows["priorities"])
         least[np.bincount(groups, minlength=n) == self.counts] = 0
-        weights = np.maximum(self.rows["weights"], least[groups])
+        return least
+
+    @property
+    def weights(self) -> Array:
+        """Such that the sample stands for all rows."""
+        groups, n = self.groups, len(self.sizes)
+        weights = np.maximum(self.rows["weights"], self.thresholds[groups])
         return weights * self.sizes[groups] / np.bincount(groups, weights, n)[groups]
 
 
 def described(clustering: Clustering, X: Any, **per_row: Any) -> Clustering:
     """With the description of these rows, which may have more columns than were fitted."""
-    sample = sample_of(clustering, X, **per_row)
+    return described_by(clustering, sample_of(clustering, X, **per_row))
+
+
+def described_by(clustering: Clustering, sample: Sample) -> Clustering:
     groups, weights, n = sample.groups, sample.weights, clustering.n_clusters
     encoding, columns = clustering.mixture.model.encoding, []
     with_levels = {encoding.keys[j] for j in encoding.levels}

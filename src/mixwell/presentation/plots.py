@@ -8,8 +8,10 @@ from matplotlib.axes import Axes
 from matplotlib.backend_bases import FigureCanvasBase
 from matplotlib.figure import Figure
 
+from mixwell.clustering.result import as_clustering
 from mixwell.files import atomic_write, check_outputs
 from mixwell.presentation.drawing import curves
+from mixwell.presentation.drawing.clusters import ClusterSubject
 from mixwell.presentation.drawing.style import Canvas
 from mixwell.presentation.drawing.subject import Subject
 from mixwell.sources.opening import is_path
@@ -24,13 +26,20 @@ def _shown_figure(**options: Any) -> Figure:
     return pyplot.figure(**options)
 
 
+def subject_of(model: Any, X: Any, **options: Any) -> Subject | ClusterSubject:
+    if clustering := as_clustering(model):
+        return ClusterSubject(clustering, X, **options)
+    return Subject(model, X, **options)
+
+
 def plot(model: Any, X: Any = None, *, kind: str = "auto", ax: Any = None, **options: Any) -> Axes:
     """Draw a fitted model, over the rows X if they are given.
 
     Parameters
     ----------
     kind : "density", "scatter", "pairs", "projection", "profiles", "uncertainty" or "trace"
-        By default it follows from the model's columns.
+        By default it follows from the model's columns. Clusters have "overview" and "tree" in
+        place of the last two.
     ax : matplotlib Axes, optional
         Where to draw. A picture of several panels divides it, or takes an array of axes.
     columns : names or numbers, optional
@@ -42,7 +51,7 @@ def plot(model: Any, X: Any = None, *, kind: str = "auto", ax: Any = None, **opt
     -------
     The axes, or the first of several. Its `figure` has them all.
     """
-    return Subject(model, X, **options).draw(Canvas(ax, _shown_figure), kind)
+    return subject_of(model, X, **options).draw(Canvas(ax, _shown_figure), kind)
 
 
 def plot_selection(selection: Any, ax: Any = None) -> Axes:
@@ -77,6 +86,6 @@ def save_plot(model: Any, X: Any, path: Any, *, kind: str = "auto", **options: A
     """Write what `plot` draws to a file, whole or not at all."""
     suffix = picture_format(path)
     check_target(path, X)
-    figure: Any = Subject(model, X, **options).draw(Canvas(), kind).figure
+    figure: Any = subject_of(model, X, **options).draw(Canvas(), kind).figure
     with atomic_write(path) as file:
         figure.savefig(file, format=suffix, dpi=DPI)

@@ -12,7 +12,7 @@ from mixwell.presentation import document
 from mixwell.presentation.drawing.curves import draw_selection
 from mixwell.presentation.drawing.style import Canvas
 from mixwell.presentation.drawing.subject import Subject
-from mixwell.presentation.plots import DPI, check_target
+from mixwell.presentation.plots import DPI, check_target, subject_of
 from mixwell.presentation.summary import summarise
 
 _PAGE = """<!doctype html>
@@ -58,18 +58,34 @@ _CAPTIONS = {
     "selection": "The candidates that were compared.",
     "trace": "The log-likelihood after each iteration of EM. It levels off as the fit converges.",
 }
+_CLUSTER_CAPTIONS = {
+    "density": "The rows' histogram, in the colours of their clusters.",
+    "scatter": "Each row has the colour of its cluster.",
+    "pairs": "Each pair of columns. A row has the colour of its cluster.",
+    "overview": "The rows in the two directions that best tell the clusters apart, and the "
+    "clusters column by column.",
+    "profiles": "The clusters, column by column.",
+    "tree": "How the mixture's components join. The branches below the cut are the clusters.",
+}
 
 
 def report(model: Any, X: Any = None, path: Any = None, **options: Any) -> str:
     """The page, which is also written to `path` if that is given. `options` are `summary`'s."""
     check_target(path, X)
     content, own = summarise(model, X, **options).document, inspect.signature(summarise).parameters
-    subject = Subject(model, X, **{key: options[key] for key in options.keys() - own})
+    subject = subject_of(model, X, **{key: options[key] for key in options.keys() - own})
     parts = list(map(document.section_html, content.sections))
-    after = 1 + [section.heading for section in content.sections].index("Components")
-    parts[after:after] = [_figure(subject.draw(Canvas(), k), k) for k in _model_kinds(subject)]
-    if checks := list(_checks(subject, options.get("selection"))):
-        parts += ["<h3>Checks of the fit</h3>", *checks]
+    headings = [section.heading for section in content.sections]
+    if isinstance(subject, Subject):
+        lead, kinds, captions = "Components", _model_kinds(subject), _CAPTIONS
+        if checks := list(_checks(subject, options.get("selection"))):
+            parts += ["<h3>Checks of the fit</h3>", *checks]
+    else:
+        lead, kinds, captions = "Clusters", [subject.suitable_kind()], _CLUSTER_CAPTIONS
+        if subject.clustering.tree.size > 1:
+            parts.append(_figure(subject.draw(Canvas(), "tree"), "tree", captions))
+    after = 1 + headings.index(lead)
+    parts[after:after] = [_figure(subject.draw(Canvas(), k), k, captions) for k in kinds]
     page = _PAGE.format(
         title=document.escaped(content.title),
         style=document.STYLE,
@@ -100,8 +116,8 @@ def _checks(subject: Subject, selection: Any) -> Iterator[str]:
         yield _figure(subject.draw(Canvas(Canvas().single((6.4, 2.8))), "trace"), "trace")
 
 
-def _figure(ax: Any, kind: str) -> str:
-    image, caption = io.BytesIO(), document.escaped(_CAPTIONS[kind])
+def _figure(ax: Any, kind: str, captions: dict[str, str] = _CAPTIONS) -> str:
+    image, caption = io.BytesIO(), document.escaped(captions[kind])
     ax.figure.savefig(image, format="png", dpi=DPI)
     return (
         f'<figure><img alt="{caption}" width="{round(105 * ax.figure.get_figwidth())}" '

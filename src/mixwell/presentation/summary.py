@@ -5,23 +5,26 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
+from mixwell.clustering.result import as_clustering
 from mixwell.messages import listed
 from mixwell.model import criteria
 from mixwell.model.result import Result
 from mixwell.model.separation import EXACT_SEPARATION
 from mixwell.presentation.document import Document, Section, Summary
 from mixwell.presentation.formatting import count, counted, number, percent, shortened, total
-from mixwell.presentation.sections import evidence
+from mixwell.presentation.portrait import Portrait
+from mixwell.presentation.sections import clusters, evidence
 from mixwell.presentation.sections.parameters import (
     bootstrap_section,
     cut_section,
     parameter_sections,
 )
 from mixwell.presentation.structures import structure_meaning, structure_name
-from mixwell.presentation.truth import Comparison, compare_on
+from mixwell.presentation.truth import compare_on
 from mixwell.presentation.view import View
 
 _MOST_NAMES = 30
+_BRIEF = ("Fit", "Criteria")
 _CLARITY = {0.95: "clear", 0.8: "some overlap", 0.0: "heavy overlap"}  # by mean probability
 
 
@@ -40,13 +43,13 @@ def summarise(
     full: bool = False,
     **per_row: Any,
 ) -> Summary:
-    """Describe a fitted estimator, or the result of a fit.
+    """Describe a fitted estimator, the result of a fit, or a clustering.
 
     Parameters
     ----------
     X : rows, optional
-        On which to count each component's rows, with what `fit` takes by row, such as weights.
-        By default the counts are those of the fit.
+        On which to count each component's rows, or describe each cluster's, with what `fit`
+        takes by row, such as weights. By default they are those of the fit.
     truth : one known class for each row of X, or a `Comparison`, optional
     selection, bootstrap, test : optional
         What `select`, `bootstrap` and `likelihood_ratio_test` returned.
@@ -59,11 +62,24 @@ def summarise(
     full : bool
         Don't shorten long tables.
     """
+    heading = f"{title}: " * bool(title)
+    if clustering := as_clustering(model):
+        if selection or bootstrap or test or trace:
+            raise ValueError(
+                "selection, bootstrap, test and trace are for a mixture, not clusters."
+            )
+        portrait = Portrait.of(clustering, X, per_row)
+        sections = _cluster_sections(portrait, left_out or {}, notes, full)
+        if truth is not None:
+            truth = compare_on(clustering.mixture, clustering.labels, X, truth, per_row)
+            names = [*portrait.names, "outliers"]
+            sections.insert(-2, evidence.truth_section(truth, full, names, "cluster"))
+        return _summary(heading + portrait.heading, sections)
     view = View(model)
     per_row = view.result.spec.checked_inputs(per_row)
     fitted, given = view.result, None if X is None else _on_rows(view.result, X, per_row)
-    if truth is not None and not isinstance(truth, Comparison):
-        truth = compare_on(fitted, X, truth, per_row)
+    if truth is not None:
+        truth = compare_on(fitted, view.model.components, X, truth, per_row)
     if given and math.isclose(fitted.n_rows or 0, given.n_rows or 0, rel_tol=1e-9):
         fitted = replace(fitted, separation=given.separation)
     facts = [*_data_facts(view, left_out or {}, full), *_fit_facts(view, fitted, given)]
@@ -76,7 +92,7 @@ def summarise(
         evidence.optima_section(fitted, full),
     ]
     if truth is not None:
-        sections.append(evidence.truth_section(truth, full))
+        sections.append(evidence.truth_section(truth, full, [*view.component_names, "noise"]))
     if selection is not None:
         sections.append(evidence.selection_section(selection, full))
     if test is not None:
@@ -85,8 +101,31 @@ def summarise(
         sections.append(bootstrap_section(view, bootstrap, full))
     if trace:
         sections.append(evidence.trace_section(view, trace))
-    heading = f"{title}: " * bool(title) + _heading(view)
+    return _summary(heading + _heading(view), sections)
+
+
+def _summary(heading: str, sections: list[Section]) -> Summary:
     return Summary(Document(heading, [s for s in sections if s.rows or s.remarks]))
+
+
+def _cluster_sections(
+    portrait: Portrait, left_out: Mapping[str, str], notes: Sequence[str], full: bool
+) -> list[Section]:
+    """The answer first, and last the columns' treatment and the mixture."""
+    clustering = portrait.clustering
+    view = View(clustering.mixture)
+    facts = [("Model", _heading(view)), *clusters.component_facts(portrait, full)]
+    facts += [fact for fact in _fit_facts(view, view.result, None) if fact[0] in _BRIEF or full]
+    remarks = [note for note in view.result.notes if full]
+    return [
+        Section(remarks=clustering.notes),
+        clusters.answer_section(portrait, full),
+        clusters.doubt_section(portrait, full),
+        *clusters.column_sections(portrait, full),
+        Section("Notes", remarks=[n for n in dict.fromkeys(notes) if n not in clustering.notes]),
+        clusters.treatment_section(portrait, left_out, full),
+        Section("The mixture behind the clusters", rows=facts, remarks=remarks, ends_in_prose=True),
+    ]
 
 
 def _heading(view: View) -> str:

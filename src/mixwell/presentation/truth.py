@@ -1,5 +1,6 @@
 """How well components agree with classes that are known."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any
@@ -10,7 +11,6 @@ from mixwell._types import Array
 from mixwell.data import tables
 from mixwell.data.blocks import row_weights
 from mixwell.data.encoding import sorted_levels
-from mixwell.model.model import Model
 from mixwell.model.result import Result
 from mixwell.sources.base import Chunk
 
@@ -87,18 +87,22 @@ def compare(
     )
 
 
-def compare_on(result: Result, X: Any, truth: Any, per_row: dict[str, Any]) -> Comparison:
-    """`compare` for the components of the rows X."""
+def compare_on(
+    result: Result, assign: Callable[[Chunk], Array], X: Any, truth: Any, per_row: dict[str, Any]
+) -> Comparison:
+    """`compare` for the components or clusters that `assign` gives the rows X."""
+    if isinstance(truth, Comparison):
+        return truth
     if X is None:
         raise ValueError("To compare with truth, give its rows too: summary(X, truth=...).")
     # A weight may be the name of a column, so the source says what each row's is.
-    components, mass = np.asarray(result.by_row(partial(_assigned, result.model), X, **per_row)).T
+    components, mass = np.asarray(result.by_row(partial(_assigned, assign), X, **per_row)).T
     kind = "weights" if per_row.get("survey_weight") is None else "survey_weight"
     return compare(components.astype(np.intp), truth, **{kind: mass})
 
 
-def _assigned(model: Model, chunk: Chunk) -> Array:
-    components = model.components(chunk)
+def _assigned(assign: Callable[[Chunk], Array], chunk: Chunk) -> Array:
+    components = assign(chunk)
     return np.column_stack([components, _mass(chunk, len(components))])
 
 

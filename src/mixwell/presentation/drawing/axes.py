@@ -70,9 +70,13 @@ class Axis:
         getattr(ax, f"set_{which}lim")(low, high)
 
 
+def scaled_name(name: str, transform: Transform | None) -> str:
+    return name + (f" ({transform.name} scale)" if transform else "")
+
+
 def along_column(view: View, points: Points | None, column: int, margin: float = 0.0) -> Axis:
     transform = view.encoding.transforms.get(column)
-    name = view.plain_names[column] + (f" ({transform.name} scale)" if transform else "")
+    name = scaled_name(view.plain_names[column], transform)
     values = points.columns(view, [column])[:, 0] if points else np.empty(0)
     if column in view.continuous:
         direction = np.equal(view.continuous, column).astype(np.float64)
@@ -82,13 +86,13 @@ def along_column(view: View, points: Points | None, column: int, margin: float =
         drawn = view.model.draw(2000, np.random.default_rng(0))[0]
         seen = drawn[:, view.encoding.used.index(column)].astype(np.float64)
     low, high = np.nanquantile(seen, [0.005, 0.995])
-    return Axis(name, values, np.empty(0), _limits(seen, low, high, margin), transform, column)
+    return Axis(name, values, np.empty(0), limits_of(seen, low, high, margin), transform, column)
 
 
 def along_response(view: View, points: Points) -> Axis:
     name = view.model.family.side_inputs[0]
     values = points.rows.side[name][:, 0]
-    return Axis(name, values, np.empty(0), _limits(values, *np.quantile(values, [0.005, 0.995])))
+    return Axis(name, values, np.empty(0), limits_of(values, *np.quantile(values, [0.005, 0.995])))
 
 
 def _framed(axis: Axis, view: View) -> Axis:
@@ -99,42 +103,52 @@ def _framed(axis: Axis, view: View) -> Axis:
     if not len(seen):
         return replace(axis, limits=(core.min(), core.max()))
     core = np.append(core, np.quantile(seen, [0.025, 0.975]))
-    return replace(axis, limits=_limits(np.append(seen, centres), core.min(), core.max()))
+    return replace(axis, limits=limits_of(np.append(seen, centres), core.min(), core.max()))
 
 
-def _limits(values: Array, low: float, high: float, margin: float = 0.04) -> tuple[float, float]:
+def limits_of(values: Array, low: float, high: float, margin: float = 0.04) -> tuple[float, float]:
     slack = (high - low) / 2
     near = values[(values >= low - slack) & (values <= high + slack)]
     pad = margin * np.ptp(near) if np.ptp(near) else max(abs(near[0]) / 100, 0.5)
     return near.min() - pad, near.max() + pad
 
 
-def discriminant_axes(view: View, points: Points | None, columns: list[int]) -> list[Axis]:
-    """The two directions in which the means differ most, in units of the spread around them.
+def discriminants(means: Array, weights: Array, within: Array) -> Array:
+    """The two directions in which centred means differ most, in units of the spread around them.
 
-    Where the means span fewer, the components' own widest directions follow.
+    Where the means span fewer, the widest directions of that spread follow.
     """
+    variances, vectors = np.linalg.eigh(within)
+    whitening = vectors / np.sqrt(np.maximum(variances, 1e-4))
+    means = means @ whitening
+    between = means.T * weights @ means + np.diag(1e-3 * variances / variances[-1])
+    return whitening @ np.linalg.eigh(between)[1][:, :-3:-1]
+
+
+def direction_name(turn: int, loadings: Array, names: list[str]) -> tuple[str, float]:
+    """And the sign with which the direction rises with its leading column."""
+    leading = np.argsort(-np.abs(loadings))[:2]
+    led = ", ".join(shortened(names[j], 16) for j in leading)
+    return f"direction {turn + 1} (led by {led})", np.sign(loadings[leading[0]])
+
+
+def discriminant_axes(view: View, points: Points | None, columns: list[int]) -> list[Axis]:
     shapes = view.shapes
     telling = view.telling_columns(shapes, _MOST_PROJECTED if columns[_MOST_PROJECTED:] else None)
     places = telling[np.isin(np.array(shapes.columns)[telling], columns)]
     units = np.sqrt(view.average(shapes.deviations**2))
     standardising = np.equal.outer(np.arange(len(units)), places) / units[:, None]
-    variances, vectors = np.linalg.eigh(view.average(shapes.projected(standardising)))
-    whitening = standardising @ vectors / np.sqrt(np.maximum(variances, 1e-4))
-    centre = view.average(shapes.means)
-    means = (shapes.means - centre) @ whitening
-    between = means.T * view.weights @ means + np.diag(1e-3 * variances / variances[-1])
-    directions = whitening @ np.linalg.eigh(between)[1][:, :-3:-1]
+    centre, within = view.average(shapes.means), view.average(shapes.projected(standardising))
+    means = (shapes.means - centre) @ standardising
+    directions = standardising @ discriminants(means, view.weights, within)
     used = [shapes.columns[j] for j in places]
     values = points.filled(view).columns(view, used) if points else np.empty((0, len(used)))
     axes = []
     for turn, direction in enumerate(directions.T):
-        loadings = direction * units
-        leading = np.argsort(-np.abs(loadings))[:2]
-        direction = direction * np.sign(loadings[leading[0]])
-        names = ", ".join(shortened(shapes.names[j], 16) for j in leading)
+        label, sign = direction_name(turn, direction * units, shapes.names)
+        direction = direction * sign
         axis = Axis(
-            f"direction {turn + 1} (led by {names})",
+            label,
             (values - centre[places]) @ direction[places],
             direction,
             origin=float(centre @ direction),

@@ -107,18 +107,23 @@ def _curves(view: View, axis: Axis, discrete: bool) -> tuple[Array, Array]:
 def _histogram(ax: Axes, axis: Axis, weights: Array, discrete: bool) -> Array:
     """Draw it, and return the heights of its bars."""
     seen = ~np.isnan(axis.values)
+    if not (seen & ~axis.outside).any():
+        return np.empty(0)
+    edges = bin_edges(axis, discrete)
+    heights = np.histogram(axis.values[seen], edges, weights=weights[seen])[0]
+    heights = heights / weights[seen].sum() / (edges[1] - edges[0])
+    ax.stairs(heights, axis.shown(edges), fill=True, color="#d6d6d6", linewidth=0)
+    return heights
+
+
+def bin_edges(axis: Axis, discrete: bool = False) -> Array:
+    seen = ~np.isnan(axis.values)
     inside = axis.values[seen & ~axis.outside]
-    if not len(inside):
-        return inside
-    n_bins = np.clip(3 * weights[seen].size ** (1 / 3), 60 if discrete else 15, 150)
+    n_bins = np.clip(3 * seen.sum() ** (1 / 3), 60 if discrete else 15, 150)
     width, distinct = (axis.limits[1] - axis.limits[0]) / n_bins, np.unique(inside)
     # Bins must hold equally many of the steps in which values were recorded, or they show stripes.
     step = 1.0 if discrete else np.diff(distinct).min(initial=np.inf)
     is_grid = discrete or width / 20 < step < 10 * width
     width = step * max(round(width / step), 1) if is_grid else width
     first = distinct[0] - step / 2 if is_grid else max(distinct[0] - width / 2, axis.limits[0])
-    edges = first + width * np.arange((distinct[-1] - first) // width + 2)
-    heights = np.histogram(axis.values[seen], edges, weights=weights[seen])[0]
-    heights = heights / weights[seen].sum() / width
-    ax.stairs(heights, axis.shown(edges), fill=True, color="#d6d6d6", linewidth=0)
-    return heights
+    return first + width * np.arange((distinct[-1] - first) // width + 2)

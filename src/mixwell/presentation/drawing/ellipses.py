@@ -1,6 +1,6 @@
 """Two axes: the rows in their components' colours, and an ellipse for each component."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
@@ -39,7 +39,6 @@ def draw_scatter(
     draw_rows(ax, view, points, x, y, 0.45 if bare else 1.0)
     crowded = view.size > len(style.COLOURS)
     levels = _drawn(view, levels)
-    halo = [withStroke(linewidth=2.4 if bare else 3, foreground="white", alpha=0.8)]
     for turn, level in enumerate(levels):
         for k, (across, up) in enumerate(outlines(view, x, y, level)):
             ellipse = Polygon(
@@ -48,19 +47,26 @@ def draw_scatter(
                 edgecolor=style.colour(k),
                 linewidth=1 if turn or bare or crowded else 1.8,
                 linestyle="--" if turn else "-",
-                path_effects=halo if not turn else [],
+                path_effects=_halo(bare) if not turn else [],
                 zorder=3,
             )
             ax.add_patch(ellipse)
     for k, (across, up) in enumerate(_number_places(view, x, y, min(levels, default=0.5))):
-        centre = float(x.shown(across)), float(y.shown(up))
-        size = "x-small" if bare or crowded else "medium"
-        options: dict[str, Any] = {"ha": "center", "va": "center", "fontsize": size, "zorder": 4}
-        ax.annotate(str(k), centre, color=style.INK, weight="bold", path_effects=halo, **options)
+        draw_name(ax, str(k), (float(x.shown(across)), float(y.shown(up))), bare or crowded)
     if not bare:
         style.label(ax, x.label, y.label)
         style.legend(ax, view)
         style.footnote(ax, scatter_remarks(points, [x, y], levels))
+
+
+def _halo(thin: bool) -> list[Any]:
+    return [withStroke(linewidth=2.4 if thin else 3, foreground="white", alpha=0.8)]
+
+
+def draw_name(ax: Axes, name: str, place: tuple[float, float], small: bool) -> None:
+    options = {"ha": "center", "va": "center", "zorder": 4, **style.literal(name)}
+    options |= {"fontsize": "x-small" if small else "medium", "path_effects": _halo(small)}
+    ax.annotate(name, place, color=style.INK, weight="bold", **options)
 
 
 def _number_places(view: View, x: Axis, y: Axis, level: float) -> Array:
@@ -93,16 +99,20 @@ def draw_rows(
 ) -> None:
     x.apply(ax, "x")
     y.apply(ax, "y")
-    if not points:
-        return
-    best, weights = points.posterior(view).argmax(axis=1), points.weights
-    colours = to_rgba_array([*map(style.colour, range(view.size)), style.GREY])[best]
-    colours[:, 3] = np.clip(25 / len(points) ** 0.5, 0.35, 0.75)
-    areas = (
-        size * np.clip(400 / len(points) ** 0.5, 3, 20) * (weights / weights.mean()).clip(0.1, 20)
-    )
+    if points:
+        best, palette = points.posterior(view).argmax(axis=1), map(style.colour, range(view.size))
+        draw_marks(ax, x, y, best, list(palette), points.weights, size)
+
+
+def draw_marks(
+    ax: Axes, x: Axis, y: Axis, best: Array, palette: list[str], weights: Array, size: float
+) -> None:
+    """Each row in the colour `best` of the palette, or beyond its end as a grey cross."""
+    colours = to_rgba_array([*palette, style.GREY])[best]
+    colours[:, 3] = np.clip(25 / len(best) ** 0.5, 0.35, 0.75)
+    areas = size * np.clip(400 / len(best) ** 0.5, 3, 20) * (weights / weights.mean()).clip(0.1, 20)
     across, up = x.shown(x.values), y.shown(y.values)
-    has_x, has_y, noise = ~np.isnan(across), ~np.isnan(up), best == view.size
+    has_x, has_y, noise = ~np.isnan(across), ~np.isnan(up), best == len(palette)
     edge = np.full(len(best), 0.012)
     # A row that lacks one of the two values is a tick on the axis of the other.
     for chosen, place, marker, transform in (
@@ -120,25 +130,40 @@ def draw_rows(
                 marker=marker,
                 linewidths=0 if marker == "o" else 0.8,
                 transform=transform,
-                rasterized=len(points) > 2000,
+                rasterized=len(best) > 2000,
             )
 
 
 def draw_pairs(
     grid: Any, view: View, points: Points | None, axes: list[Axis], levels: Sequence[float]
 ) -> None:
-    """Every pair of axes below the diagonal, and each one's densities on it."""
+    corner = fill_pairs(
+        grid,
+        axes,
+        lambda ax, x: draw_density(ax, view, points, x, bare=True),
+        lambda ax, x, y: draw_scatter(ax, view, points, x, y, levels, bare=True),
+    )
+    style.legend(corner, view, loc="upper right")
+    if legend := corner.get_legend():
+        legend.set_in_layout(False)
+    style.footnote(corner, scatter_remarks(points, axes, _drawn(view, levels)))
+
+
+def fill_pairs(
+    grid: Any, axes: list[Axis], single: Callable[..., None], pair: Callable[..., None]
+) -> Axes:
+    """Every pair of axes below the diagonal, and each one alone on it. Returns a free corner."""
     last = len(axes) - 1
     for (row, column), ax in np.ndenumerate(grid):
         if column > row:
             ax.set_axis_off()
             continue
         if row == column:
-            draw_density(ax, view, points, axes[row], bare=True)
+            single(ax, axes[row])
             ax.set_yticks([])
             ax.spines["left"].set_visible(False)
         else:
-            draw_scatter(ax, view, points, axes[column], axes[row], levels, bare=True)
+            pair(ax, axes[column], axes[row])
         across, up = (shortened(axes[j].label, 100 // len(axes)) for j in (column, row))
         style.label(ax, across * (row == last), up * (column == 0))
         ax.tick_params(labelsize="small", labelbottom=row == last, labelleft=column == 0)
@@ -147,9 +172,4 @@ def draw_pairs(
             axis.label.set_fontsize("small")
             if isinstance(locator := axis.get_major_locator(), MaxNLocator):
                 locator.set_params(nbins=4)
-    corner = grid[0, last]
-    style.legend(corner, view, loc="upper right")
-    if corner.get_legend():
-        corner.get_legend().set_in_layout(False)
-    remarks = scatter_remarks(points, axes, _drawn(view, levels))
-    style.footnote(corner, remarks)
+    return grid[0, last]

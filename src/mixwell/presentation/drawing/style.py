@@ -83,17 +83,25 @@ def footnote(ax: Axes, remarks: Sequence[str]) -> None:
 
 
 def legend(ax: Axes, view: View, markers: bool = False, **options: Any) -> None:
-    """Each component's colour and share, unless they are too many to tell apart by colour."""
-    if view.size > len(COLOURS):
+    shares = list(zip(view.component_names, view.shares, strict=True))
+    key(ax, "component", shares, view.size, markers, **options)
+
+
+def key(
+    ax: Axes, title: str, shares: Sequence[Any], size: int, markers: bool = False, **options: Any
+) -> None:
+    """The colour of each (name, share), unless they are too many. Any after `size` is grey."""
+    if size > len(COLOURS):
         return
     handles = [
         Line2D([], [], color=colour(k), marker=marker(k) if markers else "", linewidth=2)
-        for k in range(view.size)
-    ] + [Line2D([], [], color=GREY, marker="x", linestyle="")] * view.noise
-    names = [f"{n} ({percent(s)})" for n, s in zip(view.component_names, view.shares, strict=True)]
-    options.setdefault("ncols", 1 + (view.size > 6))
+        for k in range(size)
+    ] + [Line2D([], [], color=GREY, marker="x", linestyle="")] * (len(shares) - size)
+    names = [f"{name} ({percent(share)})" for name, share in shares]
+    options.setdefault("ncols", 1 + (size > 6))
     options.setdefault("loc", "best")
-    ax.legend(handles, names, title="component", **LEGEND, **options)
+    for text in ax.legend(handles, names, title=title, **LEGEND, **options).get_texts():
+        text.set(**literal(text.get_text()))
 
 
 BESIDE: dict[str, Any] = {"loc": "upper left", "bbox_to_anchor": (1, 1)}
@@ -114,6 +122,10 @@ class Canvas:
 
     def single(self, size: tuple[float, float] = SIZE) -> Axes:
         return self.grid(1, 1, size)[0, 0]
+
+    def square(self, n: int) -> Any:
+        side = max(1.7 * n + 0.6, 6)
+        return self.grid(n, n, (side, 0.92 * side))
 
     def grid(
         self,

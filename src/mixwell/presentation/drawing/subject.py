@@ -18,7 +18,15 @@ from mixwell.presentation.view import View
 
 KINDS = ("auto", "density", "scatter", "pairs", "projection", "profiles", "uncertainty", "trace")
 _MOST_PAIRED = 5  # columns, unless the user names more
-_MOST_MARKS = {"scatter": 10_000, "projection": 10_000, "pairs": 3000}
+MOST_MARKS = {"scatter": 10_000, "projection": 10_000, "pairs": 3000}
+
+
+def asked_for(columns: Any) -> list[Any]:
+    """The option `columns` as a list, which is empty for None."""
+    given = [columns] if isinstance(columns, str | int | np.integer) else columns
+    if given is not None and not len(given):
+        raise ValueError("columns must name at least one column.")
+    return [] if given is None else list(given)
 
 
 class Subject:
@@ -29,12 +37,9 @@ class Subject:
     ) -> None:
         if np.ndim(levels) != 1 or not all(0 < level < 1 for level in levels):
             raise ValueError(f"levels must be a list of shares between 0 and 1; got {levels!r}.")
-        given = [columns] if isinstance(columns, str | int | np.integer) else columns
-        if given is not None and not len(given):
-            raise ValueError("columns must name at least one column.")
         self.view, self.X, self.levels = View(model), X, levels
         encoding, self.per_row = self.view.encoding, self.view.result.spec.checked_inputs(per_row)
-        self.named = [] if given is None else list(dict.fromkeys(map(encoding.place, given)))
+        self.named = list(dict.fromkeys(map(encoding.place, asked_for(columns))))
         self.columns = self.named or sorted(set(range(encoding.n_columns)) - self.view.constant)
         continuous = set(self.view.continuous)
         self.continuous = [j for j in self.columns if j in continuous]
@@ -59,7 +64,7 @@ class Subject:
         """The points and the axes of a density, a scatter, pairs or a projection."""
         view, columns, least = self.view, self.continuous, 1 if kind == "density" else 2
         if view.model.family.side_inputs and kind == self.suitable_kind() and self.points:
-            some = self.points.fewer(_MOST_MARKS[kind])
+            some = self.points.fewer(MOST_MARKS[kind])
             return some, [
                 along_column(view, some, self.columns[0], 0.04),
                 along_response(view, some),
@@ -72,8 +77,8 @@ class Subject:
                 f'{len(columns)}. Try kind="{self.suitable_kind()}".'
             )
         points = self.points
-        if points and kind in _MOST_MARKS:
-            points = points.fewer(_MOST_MARKS[kind])
+        if points and kind in MOST_MARKS:
+            points = points.fewer(MOST_MARKS[kind])
         if kind == "projection":
             return points, discriminant_axes(view, points, columns)
         most = _MOST_PAIRED if kind == "pairs" else least
@@ -102,9 +107,7 @@ class Subject:
             return ax
         points, axes = self.axes(kind)
         if kind == "pairs":
-            side = max(1.7 * len(axes) + 0.6, 6)
-            grid = canvas.grid(len(axes), len(axes), (side, 0.92 * side))
-            draw_pairs(grid, view, points, axes, self.levels)
+            draw_pairs(grid := canvas.square(len(axes)), view, points, axes, self.levels)
             return canvas.result(grid)
         self.paint(ax := canvas.single(), view, points, axes)
         return ax

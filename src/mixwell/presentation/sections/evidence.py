@@ -107,9 +107,12 @@ def ratio_test_section(test: Any) -> Section:
     return Section(heading, remarks=[finding, *test.notes])
 
 
-def truth_section(comparison: Comparison, full: bool) -> Section:
+def truth_section(
+    comparison: Comparison, full: bool, own_names: Sequence[str], noun: str = "component"
+) -> Section:
+    """`own_names` are those of the components, with that of the rows in none as the last."""
     table, matching = comparison.table, comparison.matching
-    names = ["noise" if k < 0 else str(k) for k in comparison.components]
+    names = [own_names[k] for k in comparison.components]
     order = np.argsort(np.array(comparison.components) < 0, kind="stable")
     places = highest(table.sum(axis=1), None if full else _MOST_CLASSES)
     rows = [
@@ -127,13 +130,13 @@ def truth_section(comparison: Comparison, full: bool) -> Section:
     ]
     if len(names) != len(table):
         remarks.append(
-            f"Classes and components differ in number ({len(table)} and {len(names)}), and the "
-            "matching is one to one. If each component stands for its most common class, "
+            f"Classes and {noun}s differ in number ({len(table)} and {len(names)}), and the "
+            f"matching is one to one. If each {noun} stands for its most common class, "
             f"{percent(table.max(axis=0).sum() / table.sum())} of the rows agree."
         )
     if comparison.n_unknown:
         remarks.append(f"Not compared: {counted(comparison.n_unknown, 'row')} of unknown class.")
-    header = ["class \\ component", *(names[j] for j in order), "matched to"]
+    header = [f"class \\ {noun}", *(names[j] for j in order), "matched to"]
     caption = omitted(len(places), len(table), "the largest classes")
     return Section("Against the known classes", header, rows, caption, remarks)
 
