@@ -80,7 +80,8 @@ def _runners_up(n: int, counts: Mapping[int, float]) -> str:
     if not others:
         return f"All other fits chose {counted(n, 'cluster')} too."
     agreed = f"{counts[n]:.0%} of the" if n in counts else "None of the"
-    return f"{agreed} other fits chose {counted(n, 'cluster')}. Runners-up: {listed(others, _MOST_COUNTS)}."
+    runners_up = listed(others, _MOST_COUNTS)
+    return f"{agreed} other fits chose {counted(n, 'cluster')}. Runners-up: {runners_up}."
 
 
 def column_sections(portrait: Portrait, full: bool) -> Iterator[Section]:
