@@ -15,7 +15,7 @@ from mixwell.presentation.formatting import counted, number, shortened
 from mixwell.presentation.view import highest
 
 _CLEAR, _FAINT = 0.3, 0.15  # contrasts
-_NARROW, _WIDE = 0.5, 1.5  # a cluster's interquartile range over that of all rows
+_NARROW, _WIDE = 0.75, 1.5  # a cluster's interquartile range over that of all rows
 
 
 class Line(NamedTuple):
@@ -59,7 +59,7 @@ class Line(NamedTuple):
         return self.text(self.values[k] if self.is_level else self.values[k, 1 + 2 * self.by_mean])
 
     def middle_half(self, k: int) -> str:
-        return f"{self.text(self.values[k, 0])} to {self.text(self.values[k, 2])}"
+        return " to ".join(dict.fromkeys(map(self.text, self.values[k, [0, 2]])))
 
     def trait(self, k: int) -> tuple[float, str]:
         """How strongly this sets the cluster apart, and the words for it."""
@@ -69,9 +69,11 @@ class Line(NamedTuple):
         if abs(contrast) < _CLEAR:
             spread, usual = own[2] - own[0], overall[2] - overall[0]
             if spread < _NARROW * usual or spread > _WIDE * usual > 0:
-                word = "narrow" if spread < usual else "varied"
+                word = "middling" if spread < usual else "varied"
                 halves = f"{self.middle_half(k)} (all: {self.middle_half(-1)})"
-                return 0.9 * _CLEAR, f"{word} {self.label} {halves}"
+                unusual = 1 - min(spread, usual) / max(spread, usual)
+                strength = max(_FAINT + unusual * (0.99 * _CLEAR - _FAINT), abs(contrast))
+                return strength, f"{word} {self.label} {halves}"
         tied = (own[1] - overall[1]) * contrast <= 0
         mine, usual = (line[3 if tied else 1] for line in (own, overall))
         word, values = (

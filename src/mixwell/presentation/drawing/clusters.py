@@ -48,7 +48,8 @@ class ClusterSubject:
         if not self.named:
             return portrait.columns(fitted=True) or list(every.values())
         place, keys = self.clustering.mixture.model.encoding.place, portrait.keys
-        asked = [key if key in every else keys[place(key)] for key in self.named]
+        known = {*every, *self.cloud.sample.cells}
+        asked = [key if key in known else keys[place(key)] for key in self.named]
         if absent := [repr(key) for key in asked if key not in every]:
             raise ValueError(f"There is nothing to draw in the column {listed(absent)}.")
         return [every[key] for key in dict.fromkeys(asked)]

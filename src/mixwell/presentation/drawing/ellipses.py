@@ -113,6 +113,8 @@ def draw_marks(
     areas = size * np.clip(400 / len(best) ** 0.5, 3, 20) * (weights / weights.mean()).clip(0.1, 20)
     across, up = x.shown(x.values), y.shown(y.values)
     has_x, has_y, noise = ~np.isnan(across), ~np.isnan(up), best == len(palette)
+    if 0 < noise.sum() < 200:  # few crosses would be lost among the dots
+        colours[noise], areas[noise] = to_rgba_array("#555555"), np.maximum(areas[noise], 22 * size)
     edge = np.full(len(best), 0.012)
     # A row that lacks one of the two values is a tick on the axis of the other.
     for chosen, place, marker, transform in (

@@ -118,7 +118,7 @@ def treatment_section(portrait: Portrait, left_out: Mapping[str, str], full: boo
         if key not in left_out:
             by_words.setdefault(TREATMENTS[kind], []).append(key)
     for key, reason in left_out.items():
-        by_words.setdefault(f"left out: {reason}", []).append(key)
+        by_words.setdefault(f"left out ({reason})", []).append(key)
     most = None if full else _MOST_NAMES
     remarks: list[str] = [
         f"{words[0].upper()}{words[1:]}: {listed(map(column_name, keys), most)}."
@@ -126,7 +126,8 @@ def treatment_section(portrait: Portrait, left_out: Mapping[str, str], full: boo
     ]
     if treatments:
         key = min(treatments, key=lambda key: treatments[key] in ("measurement", *UNFITTED))
-        kind = "ignored" if treatments[key] in ("measurement", "category") else "measurement"
+        other = {"measurement": "skewed", "category": "ignored", "label": "category"}
+        kind = other.get(treatments[key], "measurement")
         choices = f". The choices are {listed(CHOICES)}."
         remarks.append(Message("To change one, use ", Setting("columns", {key: kind}), choices))
     return Section("What was done with each column", remarks=remarks)
