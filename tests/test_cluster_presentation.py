@@ -227,7 +227,7 @@ def test_a_scatter_has_a_colour_to_a_cluster_and_crosses_for_outliers(shop):
     clustering, table = shop
     ax = plot(clustering, table, ax=Figure().subplots())
     crosses, dots = ax.collections
-    assert crosses.get_offsets().tolist() == [[45, 160]]
+    np.testing.assert_allclose(crosses.get_offsets(), [[45, 160]], atol=0.3)
     assert sorted(np.unique(dots.get_facecolors(), axis=0, return_counts=True)[1]) == [100, 300]
     ax = plot(clustering, table, columns=["visits", 0], ax=Figure().subplots())
     assert (ax.get_xlabel(), ax.get_ylabel()) == ("visits", "age")

@@ -207,7 +207,7 @@ def _of_numbers(key: Any, cells: Array, groups: Array, weights: Array, n: int) -
     rest = 1 - (held := np.bincount(groups, shares, n)[:n])
     contrasts = np.bincount(groups, shares * ranks, n)[:n] / np.maximum(held * rest, 1e-12)
     contrasts[rest < 1e-9] = 0
-    parts = [*(np.flatnonzero(groups == k) for k in range(n)), slice(None)]
+    parts: list[Any] = [*(np.flatnonzero(groups == k) for k in range(n)), slice(None)]
     values = [_quartiles_and_mean(cells[own], shares[own]) for own in parts]
     return Column(key, values, contrasts=contrasts.round(3).tolist())
 
@@ -240,7 +240,7 @@ def _of_levels(
     totals = counts.sum(axis=1)
     shares = counts / np.where(totals, totals, 1)[:, None]
     kept = np.sort(np.argsort(-shares.max(axis=0), kind="stable")[:_MOST_LEVELS])
-    values = [
+    values: list[Any] = [
         line[kept].tolist() if total else [] for line, total in zip(shares, totals, strict=True)
     ]
     return Column(key, values, [str(levels[i]) for i in kept])

@@ -27,7 +27,7 @@ def draw_tree(ax: Axes, portrait: Portrait) -> None:
         places.append((left + right) / 2)
         ups = heights[pair[0]], height, height, heights[pair[1]]
         branches.append(list(zip((left, left, right, right), ups, strict=True)))
-        own = style.colour(of_component[leaves[pair[0]][0]])
+        own = style.colour(int(of_component[leaves[pair[0]][0]]))
         colours.append(own if turn < n_joined else style.INK)
     ax.add_collection(LineCollection(branches, colors=colours, linewidths=1.3))
     weights = clustering.mixture.model.batch.weights[0][order]
