@@ -1,7 +1,7 @@
 """What each column is, and so how it enters the fit."""
 
 from collections.abc import Mapping
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 
@@ -112,7 +112,9 @@ def _straightening(column: Array, weights: Array, forced: bool) -> Transform | N
     bulk = np.minimum(column, np.quantile(column, 0.98, weights=weights, method="inverted_cdf"))
     if not forced and (column.min() < 0 or _moments(bulk, weights)[2] < _SKEWED):
         return None
-    cofactors = [sizes.min() / 4] * bool(column.min() > 0) + list(np.quantile(sizes, [0.1, 0.3, 0.6]))
+    cofactors = [sizes.min() / 4] * bool(column.min() > 0) + list(
+        np.quantile(sizes, [0.1, 0.3, 0.6])
+    )
     options = [Transform("asinh", float(cofactor)) for cofactor in cofactors]
     return min(options, key=lambda own: abs(_moments(own.apply(column), weights)[2]))
 

@@ -1,6 +1,5 @@
 """Which model, and which grouping of its components, gives the clusters."""
 
-import functools
 import os
 from typing import Any, NamedTuple
 
@@ -10,13 +9,16 @@ from mixwell._types import Array
 from mixwell.clustering.agreement import adjusted_rand
 from mixwell.clustering.evidence import Evidence
 from mixwell.clustering.ladder import Rung
-from mixwell.clustering.sample import FEW_COLUMNS
 from mixwell.clustering.merging import Merging, by_links
 from mixwell.clustering.neighbours import Neighbours
+from mixwell.clustering.sample import FEW_COLUMNS
 from mixwell.clustering.valleys import Landscape, landscape
 
 E = lambda k, d: float(os.environ.get(k, d))
-_LEAST_DEPTH, _SIGNIFICANT = E("DEPTH", 0.25), E("Z", 3.3)  # of a valley: as a share, and in standard errors
+_LEAST_DEPTH, _SIGNIFICANT = (
+    E("DEPTH", 0.25),
+    E("Z", 3.3),
+)  # of a valley: as a share, and in standard errors
 _CHASM = E("CHASM", 12.0)  # a fall in log-density that needs no test
 _DEPENDENT = E("DEP", 1.0)  # log-likelihood for each parameter
 _CONTRAST = E("CON", 2.0)  # between the logarithms of two components' volumes
@@ -73,7 +75,9 @@ class Judge:
         rungs = [rung for rung in self.rungs if rung.size >= count]
         answers = [Answer(rung, np.arange(count)) for rung in rungs if rung.size == count]
         for rung in self._finest(rungs):
-            answers.append(Answer(rung, self.merging(rung).tree().cut(count, rung.batch.weights[0])))
+            answers.append(
+                Answer(rung, self.merging(rung).tree().cut(count, rung.batch.weights[0]))
+            )
         labels = [answer.labels for answer in answers]
         if count == 1:
             return sorted(answers, key=lambda answer: answer.rung.score)
@@ -82,7 +86,9 @@ class Judge:
             shares = np.bincount(own, self.weights) / self.weights.sum()
             evenness = -shares @ np.log(shares + 1e-300) / np.log(count)
             agreement = np.mean([adjusted_rand(own, other) for other in labels])
-            costs.append(np.log(self.graph.normalised_cut(own, count) + 0.003) - evenness - agreement)
+            costs.append(
+                np.log(self.graph.normalised_cut(own, count) + 0.003) - evenness - agreement
+            )
         return [answers[i] for i in np.argsort(costs, kind="stable")]
 
     def free(self) -> list[Answer]:
@@ -92,7 +98,9 @@ class Judge:
         else:
             structures = dict.fromkeys(rung.structure for rung in self.rungs)
             answers = [self._confirmed(self._by_links(name)) for name in structures]
-        return sorted(answers, key=lambda a: (-round(self.graph.modularity(a.labels), 4), a.rung.score))
+        return sorted(
+            answers, key=lambda a: (-round(self.graph.modularity(a.labels), 4), a.rung.score)
+        )
 
     def _valley_veto(self, evidence: Evidence, merging: Merging) -> Any:
         peaks, saddles = merging.land
@@ -112,7 +120,9 @@ class Judge:
         volumes = np.linalg.slogdet(evidence.matrices)[1] / 2
 
         def differ(first: int, second: int, members: Array) -> bool:
-            return abs(volumes[first] - volumes[second]) > _CONTRAST or evidence.cross(first, second)
+            return abs(volumes[first] - volumes[second]) > _CONTRAST or evidence.cross(
+                first, second
+            )
 
         return self._kept_apart(evidence, groups, self.merging(rung).run(groups, differ).groups)
 
@@ -120,13 +130,20 @@ class Judge:
         """In many columns all components seem apart, so the rows' links must say which are."""
         own = [rung for rung in self.rungs if rung.structure == structure]
         best = min(own, key=lambda rung: rung.score)
-        answers = [Answer(rung, np.arange(rung.size)) for rung in own if rung.size <= max(best.size, min(own, key=lambda r: r.aic).size)]
+        answers = [
+            Answer(rung, np.arange(rung.size))
+            for rung in own
+            if rung.size <= max(best.size, min(own, key=lambda r: r.aic).size)
+        ]
         tree = by_links(self.graph.links(best.labels, best.size))
         answers += [Answer(best, tree.cut(n, best.batch.weights[0])) for n in range(1, best.size)]
         return max(answers, key=lambda answer: self.graph.modularity(answer.labels))
 
     def _confirmed(self, answer: Answer) -> Answer:
-        evidence, merging = Evidence(answer.rung, self.points, self.weights), self.merging(answer.rung)
+        evidence, merging = (
+            Evidence(answer.rung, self.points, self.weights),
+            self.merging(answer.rung),
+        )
         groups = merging.run(answer.clusters).run(veto=self._valley_veto(evidence, merging)).groups
         return self._kept_apart(evidence, groups, answer.clusters)
 

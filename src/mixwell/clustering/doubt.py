@@ -47,10 +47,14 @@ def verdict(judge: Judge, rows: Rows, count: int | None, rng: np.random.Generato
     regroup = regrouped if by_valleys.count == answer.count else None
     tree = judge.merging(answer.rung).tree(answer.clusters)
     counts = [one.count for one in free]
-    return _weighed(answer.rung, tree, answer.count, rows, list(rivals.values()), counts, regroup, rng)
+    return _weighed(
+        answer.rung, tree, answer.count, rows, list(rivals.values()), counts, regroup, rng
+    )
 
 
-def verdict_on(rung: Rung, tree: Tree, rows: Rows, count: int | None, rng: np.random.Generator) -> Verdict:
+def verdict_on(
+    rung: Rung, tree: Tree, rows: Rows, count: int | None, rng: np.random.Generator
+) -> Verdict:
     """On any other components, of which those that the tree joins below 1 form a cluster."""
     count = count or 1 + int((tree.heights >= 1).sum())
     return _weighed(rung, tree.cut_at(count), count, rows, [], [count], None, rng)

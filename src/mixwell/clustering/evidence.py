@@ -52,7 +52,9 @@ class Evidence:
         if high <= counts[low]:
             return 0.0, 0.0
         # Such a sum has a variance of its mean over the root of 2.
-        return 1 - counts[low] / high, (high - counts[low]) / math.sqrt((high + counts[low]) / 2**0.5)
+        return 1 - counts[low] / high, (high - counts[low]) / math.sqrt(
+            (high + counts[low]) / 2**0.5
+        )
 
     def cross(self, first: int, second: int) -> bool:
         """Whether the two lie across each other: each holds the other's mean."""
@@ -76,15 +78,26 @@ class Evidence:
         z = (X - means[:, None]) / deviations
         whiten = np.linalg.inv(np.linalg.cholesky(matrices))
         log_roots = np.log(np.diagonal(whiten, axis1=1, axis2=2)).sum(axis=1) + np.log(weights)
-        joint = logsumexp(log_roots[:, None] - (((X - means[:, None]) @ whiten.mT) ** 2).sum(2) / 2, 0)
+        joint = logsumexp(
+            log_roots[:, None] - (((X - means[:, None]) @ whiten.mT) ** 2).sum(2) / 2, 0
+        )
         margins = np.tensordot(weights, np.exp(-z * z / 2) / deviations, 1)
         ours = joint - np.log(margins + 1e-300).sum(axis=1)
         scores = ndtri(np.tensordot(weights, ndtr(z), 1))
-        shares = shares * (np.abs(scores).max(axis=1) < _SCORES[-1]) * (joint > np.median(joint) - 10 - 2 * n)
-        scores, shares = np.clip(scores, _SCORES[0], _SCORES[-1]), shares / max(shares.sum(), 1e-300)
+        shares = (
+            shares
+            * (np.abs(scores).max(axis=1) < _SCORES[-1])
+            * (joint > np.median(joint) - 10 - 2 * n)
+        )
+        scores, shares = (
+            np.clip(scores, _SCORES[0], _SCORES[-1]),
+            shares / max(shares.sum(), 1e-300),
+        )
         gain = shares @ ours - max(_copula(scores, shares, dof) for dof in _DOFS)
         mixture = self.rung.mixture
-        return float(total * gain / (mixture.n_parameters(int(members.sum())) - mixture.n_parameters(1)))
+        return float(
+            total * gain / (mixture.n_parameters(int(members.sum())) - mixture.n_parameters(1))
+        )
 
 
 @functools.cache

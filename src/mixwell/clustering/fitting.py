@@ -46,14 +46,19 @@ def cluster(
 ) -> Clustering:
     """The arguments are those of `MixtureClustering` and its `fit`."""
     check_number("n_clusters", n_clusters, 1, whole=True, optional=True)
-    spec, rng = Spec.of("gaussian", random_state=random_state, n_jobs=n_jobs), generator(random_state)
+    spec, rng = (
+        Spec.of("gaussian", random_state=random_state, n_jobs=n_jobs),
+        generator(random_state),
+    )
     with spec.working():
         chunks = open_source(X, column_kind="any", **spec.checked_inputs(per_row))
         table = tables.as_table(chunks.first().table)
         whole = Encoding(table.shape[1], tables.column_names(table))
         kinds = _settled(chunks, table, whole, columns)
         # Without names, a model can't tell which columns to skip.
-        places = [j for j in range(whole.n_columns) if not whole.names or kinds.get(j) not in UNFITTED]
+        places = [
+            j for j in range(whole.n_columns) if not whole.names or kinds.get(j) not in UNFITTED
+        ]
         if all(kinds.get(j) in UNFITTED for j in range(whole.n_columns)):
             raise ValueError(Message(Setting("columns"), " leaves no column to fit."))
         names = whole.names and tuple(whole.names[j] for j in places)
@@ -65,7 +70,9 @@ def cluster(
     given = {"n_clusters": n_clusters, "columns": columns, "names": None}
     return replace(
         found,
-        mixture=replace(found.mixture, notes=list(dict.fromkeys([*chunks.notes, *found.mixture.notes]))),
+        mixture=replace(
+            found.mixture, notes=list(dict.fromkeys([*chunks.notes, *found.mixture.notes]))
+        ),
         treatments={whole.keys[j]: kinds[j] for j in sorted(kinds)},
         settings=given | {"random_state": random_state, "n_jobs": n_jobs},
     )
@@ -144,7 +151,9 @@ def _of_classes(
     settings = {"random_state": rng, "n_jobs": spec["n_jobs"]}
     if numbers := [j for j, kind in enumerate(treatments) if kind != "category"]:
         own = Encoding(len(numbers), encoding.names and tuple(encoding.names[j] for j in numbers))
-        rows = sample_for(chunks.convert(partial(_only, numbers)), _reader(spec, own), count, rng).rows
+        rows = sample_for(
+            chunks.convert(partial(_only, numbers)), _reader(spec, own), count, rng
+        ).rows
         features = features_of(rows, {i: chosen[j] for i, j in enumerate(numbers) if j in chosen})
         for j, kind in zip(numbers, features.treatments, strict=True):
             treatments[j] = "measurement" if kind in UNFITTED else kind
@@ -158,7 +167,9 @@ def _of_classes(
     return _merged(result, chunks, result.model.size, rng), treatments
 
 
-def from_result(result: Result, X: Any, n_clusters: int | None = None, **per_row: Any) -> Clustering:
+def from_result(
+    result: Result, X: Any, n_clusters: int | None = None, **per_row: Any
+) -> Clustering:
     """The clusters that the components of any mixture of the rows X form."""
     check_number("n_clusters", n_clusters, 1, whole=True, optional=True)
     seed, n_jobs = result.spec["random_state"], result.spec["n_jobs"]
@@ -168,7 +179,9 @@ def from_result(result: Result, X: Any, n_clusters: int | None = None, **per_row
     return replace(found, settings=given | {"random_state": seed, "n_jobs": n_jobs})
 
 
-def _merged(result: Result, chunks: Source, count: int | None, rng: np.random.Generator) -> Clustering:
+def _merged(
+    result: Result, chunks: Source, count: int | None, rng: np.random.Generator
+) -> Clustering:
     model = result.model
     rows = model.reader.family_rows(sample_for(chunks, model.reader, None, rng).rows)
     batch = model.batch._replace(weights=model.batch.weights / model.batch.weights.sum())

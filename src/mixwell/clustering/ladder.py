@@ -1,8 +1,5 @@
 """Mixtures of ever more components and of several structures, for as long as the density gains."""
 
-from mixwell.families.profile import Profile
-from mixwell.clustering.neighbours import Neighbours
-from mixwell.clustering.sample import FEW_COLUMNS
 import math
 from collections.abc import Iterator
 from dataclasses import replace
@@ -11,13 +8,15 @@ from typing import NamedTuple
 import numpy as np
 
 from mixwell._types import Array
+from mixwell.clustering.neighbours import Neighbours
+from mixwell.clustering.sample import FEW_COLUMNS
 from mixwell.compute.rows import Rows
 from mixwell.compute.threads import in_order
 from mixwell.engine.batch import Batch, Mixture, make_plan
 from mixwell.engine.passes import Pass
 from mixwell.engine.stopping import Rule
 from mixwell.families.gaussian import Gaussian
-from mixwell.families.profile import profile_of
+from mixwell.families.profile import Profile, profile_of
 from mixwell.mixing.base import Mixing
 from mixwell.search.effort import Effort
 from mixwell.search.outliers import Fringe
@@ -116,9 +115,13 @@ class Ladder:
         searches = {name: self._search(name, sizes, effort) for name in structures}
         starts = searches[structures[0]].default_starts()
         for problem, size in enumerate(sizes):
-            starts += [(problem, self.neighbours.patches(size, self.rng)) for _ in range(2 * (size > 1))]
+            starts += [
+                (problem, self.neighbours.patches(size, self.rng)) for _ in range(2 * (size > 1))
+            ]
         for _ in range(1 + (len(structures) > 1)):
-            list(in_order(lambda name, own=starts: self._race(name, searches[name], own), structures))
+            list(
+                in_order(lambda name, own=starts: self._race(name, searches[name], own), structures)
+            )
             starts = [
                 (problem, rung.labels)
                 for problem, size in enumerate(sizes)
@@ -154,7 +157,9 @@ class Ladder:
             size = batch.weights.shape[1]
             known = self.rungs.get((structure, size))
             if objective > (known.objective if known else -1e299):
-                self.rungs[structure, size] = Rung.of(structure, mixture, batch, objective, self.rows)
+                self.rungs[structure, size] = Rung.of(
+                    structure, mixture, batch, objective, self.rows
+                )
 
 
 def untied(rows: Rows, profile: Profile, rng: np.random.Generator) -> Array:

@@ -27,7 +27,9 @@ def lifted(spec: Spec, encoding: Encoding, features: Features, rung: Rung) -> tu
         structure = "tied" if structure == "EEE" else "full"
     scale, encoding = features.scale[kept], _narrowed(encoding, features)
     transforms = {encoding.keys[j]: own.spec() for j, own in encoding.transforms.items()}
-    spec = spec.replace(n_components=rung.size, covariance_type=structure, transforms=transforms or None)
+    spec = spec.replace(
+        n_components=rung.size, covariance_type=structure, transforms=transforms or None
+    )
     mixture: Any = spec.mixture(encoding)
     layout = mixture.family.layout
     stored = layout.stored(layout.export(matrices * scale * scale[:, None]), rung.size, len(kept))

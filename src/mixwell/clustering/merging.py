@@ -29,7 +29,9 @@ class Merging:
     def _all_costs(self) -> Array:
         depths = np.maximum(np.minimum(self.peaks, self.peaks[:, None]) - self.saddles, 0)
         rows = np.sqrt(np.minimum(self.masses, self.masses[:, None]))
-        return (np.log1p(depths) + 1e-9) * rows + 1e-6 * np.log1p(self.land.peaks.max() - self.saddles)
+        return (np.log1p(depths) + 1e-9) * rows + 1e-6 * np.log1p(
+            self.land.peaks.max() - self.saddles
+        )
 
     def run(self, within: Array | None = None, veto: Veto | None = None) -> "Merging":
         """Join all that are `within` the same part, unless a `veto` objects.

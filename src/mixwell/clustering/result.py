@@ -1,21 +1,21 @@
 """Clusters as a value: a mixture, the tree of its components, and where that is cut."""
 
-from scipy.special import chdtri
-from mixwell.compute.rows import Rows
-from mixwell.compute.threads import in_order, quiet_blas
-from mixwell.data.blocks import gap_order
-from mixwell.engine.passes import Outputs
-from mixwell.model.model import Model
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.special import chdtri
 
 from mixwell._types import Array
 from mixwell.clustering.tree import Tree
+from mixwell.compute.rows import Rows
+from mixwell.compute.threads import in_order, quiet_blas
+from mixwell.data.blocks import gap_order
+from mixwell.engine.passes import Outputs
 from mixwell.messages import Message, Setting
+from mixwell.model.model import Model
 from mixwell.model.result import Result
 from mixwell.model.settings import check_number
 from mixwell.sources.base import Chunk

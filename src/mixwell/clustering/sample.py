@@ -22,10 +22,15 @@ class Sample(NamedTuple):
     n_rows: float
 
 
-def sample_for(chunks: Source, reader: Reader, count: int | None, rng: np.random.Generator) -> Sample:
+def sample_for(
+    chunks: Source, reader: Reader, count: int | None, rng: np.random.Generator
+) -> Sample:
     """Enough for `count` clusters. A table's order doesn't matter, if all of it is drawn."""
     most = _MOST_ROWS if reader.encoding.n_columns <= FEW_COLUMNS else _MOST_WIDE_ROWS
-    most, surveyed = max(most, _ROWS_FOR_EACH * (count or 0)), "survey_weight" in chunks.first().per_row
+    most, surveyed = (
+        max(most, _ROWS_FOR_EACH * (count or 0)),
+        "survey_weight" in chunks.first().per_row,
+    )
     data = Dataset.read(chunks, reader, surveyed, most, np.random.default_rng(rng.integers(2**63)))
     rows, weights = data.sample, data.sample.row_weights
     if count and count > max(data.n_given, data.n_rows):

@@ -35,4 +35,6 @@ class Tree(NamedTuple):
         low, high = np.split(self.heights, [self.size - n_clusters])
         cut = np.sqrt(low[-1] * high[0]) if len(low) and len(high) else 1.0
         low = low / max(cut, _MARGIN * low.max(initial=0))
-        return Tree(self.merges, np.append(low, high / min(cut, high.min(initial=np.inf) / _MARGIN)))
+        return Tree(
+            self.merges, np.append(low, high / min(cut, high.min(initial=np.inf) / _MARGIN))
+        )

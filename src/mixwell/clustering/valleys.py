@@ -42,7 +42,9 @@ def landscape(mixture: Mixture, batch: Batch) -> Landscape:
         # Steps are even in the two components' own units, however their widths differ.
         odds = _STEPS / (1 - _STEPS) * (reach[first, second] / reach[second, first])[:, None]
         pulled = odds[..., None, None] * precisions[second, None]
-        moves = np.linalg.solve(precisions[first, None] + pulled, pulled @ offsets[first, second, None, :, None])
+        moves = np.linalg.solve(
+            precisions[first, None] + pulled, pulled @ offsets[first, second, None, :, None]
+        )
         points = (means[first, None] + moves[..., 0]).reshape(-1, means.shape[1])
         heights = step.evaluate(Rows(points), "scores").scores.reshape(len(first), -1)
         lowest = np.minimum(heights.min(axis=1), np.minimum(peaks[first], peaks[second]))

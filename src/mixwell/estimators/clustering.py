@@ -1,6 +1,6 @@
 """`MixtureClustering`: which clusters, how many, and how sure."""
 
-from dataclasses import KW_ONLY, dataclass, replace
+from dataclasses import KW_ONLY, dataclass
 from typing import Any, Self
 
 import numpy as np
@@ -60,12 +60,16 @@ class MixtureClustering(Presentable, ClusterMixin, BaseEstimator):
         return cls(**clustering.settings)._adopt(clustering)
 
     @classmethod
-    def from_mixture(cls, model: Any, X: Any, n_clusters: int | None = None, **per_row: Any) -> Self:
+    def from_mixture(
+        cls, model: Any, X: Any, n_clusters: int | None = None, **per_row: Any
+    ) -> Self:
         """The clusters that the components of a fitted mixture form on the rows X."""
         found = fitting.from_result(as_result(model), X, n_clusters, **per_row)
         return cls(**found.settings)._adopt_with_rows(found, X, per_row)
 
-    def fit(self, X: Any, y: Any = None, sample_weight: Any = None, survey_weight: Any = None) -> Self:
+    def fit(
+        self, X: Any, y: Any = None, sample_weight: Any = None, survey_weight: Any = None
+    ) -> Self:
         """Find the clusters. The arguments are as in `GaussianMixture.fit`."""
         per_row = {"sample_weight": sample_weight, "survey_weight": survey_weight}
         settings = {name: value for name, value in self.get_params().items() if name != "names"}
@@ -73,7 +77,10 @@ class MixtureClustering(Presentable, ClusterMixin, BaseEstimator):
 
     def _adopt_with_rows(self, found: Clustering, X: Any, per_row: dict[str, Any]) -> Self:
         self._adopt(described(found.named(self.names), X, **per_row))
-        self.labels_, self._components = self.predict(X), found.mixture.by_row(found.mixture.model.components, X)
+        self.labels_, self._components = (
+            self.predict(X),
+            found.mixture.by_row(found.mixture.model.components, X),
+        )
         return self
 
     def _adopt(self, clustering: Clustering) -> Self:
@@ -81,7 +88,10 @@ class MixtureClustering(Presentable, ClusterMixin, BaseEstimator):
         keys = list(clustering.treatments or result.model.encoding.keys)
         self._clustering, self.n_clusters_ = clustering, clustering.n_clusters
         self.mixture_ = (result.spec.owner or ESTIMATORS[result.spec.name]).from_result(result)
-        self.component_clusters_, self.treatments_ = clustering.of_component, dict(clustering.treatments)
+        self.component_clusters_, self.treatments_ = (
+            clustering.of_component,
+            dict(clustering.treatments),
+        )
         self.stability_, self.counts_ = doubt and doubt.stability, doubt and doubt.counts
         self.notes_, self.n_features_in_ = list(map(str, clustering.notes)), len(keys)
         vars(self).pop("feature_names_in_", None)
