@@ -33,7 +33,7 @@ class Verdict(NamedTuple):
 
 def verdict(judge: Judge, rows: Rows, count: int | None, rng: np.random.Generator) -> Verdict:
     """On elliptical components: the best answer with `count` clusters, or with any number."""
-    free = judge.free()
+    free = judge.free
     answer, *others = judge.given(count) if count else free
     # Each other structure's best.
     rivals = {other.rung.structure: other for other in reversed(others)}

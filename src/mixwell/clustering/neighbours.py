@@ -1,5 +1,6 @@
 """Each row's nearest rows, which show how the data hang together without any model."""
 
+import functools
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra
@@ -38,6 +39,33 @@ class Neighbours:
         links = self.links(labels, size)
         totals = links.sum(axis=1) + self.weights.mean()
         return float((1 - np.diagonal(links) / totals).sum())
+
+    @functools.cached_property
+    def densities(self) -> Array:
+        """Each row's log-density, but for a constant, from the reach of its neighbourhood."""
+        reach = ((self.points[self.nearest[:, -1]] - self.points) ** 2).sum(axis=1) + 1e-300
+        own = (
+            np.log(self.weights[self.nearest].sum(axis=1))
+            - np.log(reach) * self.points.shape[1] / 2
+        )
+        return (own + own[self.nearest].sum(axis=1)) / (1 + self.nearest.shape[1])
+
+    def rise(self, first: Array, second: Array) -> tuple[float, float]:
+        """How far the lower of two groups of rows rises above the highest link between them.
+
+        That is the share of its rows above that level which a cut there would take off (Müller and
+        Sawitzki 1991), and the same in standard errors.
+        """
+        side, density = first + 2 * second, self.densities
+        rows, ranks = np.nonzero(side[:, None] + side[self.nearest] == 3)
+        level = np.minimum(density[rows], density[self.nearest[rows, ranks]]).max(initial=-np.inf)
+        found = []
+        for group in first, second:
+            above = group & (density > level)
+            total = self.weights[above].sum() + 1e-300
+            share = -np.expm1(level - density[above]) @ self.weights[above] / total
+            found.append((share, share * np.sqrt(total)))
+        return tuple(np.min(found, axis=0))
 
     def patches(self, size: int, rng: np.random.Generator) -> Array:
         """A partition into parts that are connected by short steps, and so follow thin shapes."""
