@@ -116,7 +116,7 @@ def _cluster_sections(
     view = View(clustering.mixture)
     facts = [("Model", _heading(view)), *clusters.component_facts(portrait, full)]
     facts += [fact for fact in _fit_facts(view, view.result, None) if fact[0] in _BRIEF or full]
-    remarks = [note for note in view.result.notes if full]
+    remarks = [note for note in view.result.notes if note not in notes]
     return [
         Section(remarks=clustering.notes),
         clusters.answer_section(portrait, full),
