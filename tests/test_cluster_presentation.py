@@ -148,8 +148,8 @@ def test_the_summary_leads_with_the_answer(shop):
     assert list(sections)[-1] == "The mixture behind the clusters"
     young, old, outliers = sections["Clusters"].rows
     assert (young[:4], outliers[2]) == (["0", "young", "300", "74.8%"], "1")
-    assert old[-1] == f"high age {table.age[300:400].median():.3g} (all: {table.age.median():.3g})"
-    assert [row[-1] for row in sections["How sure"].rows] == ["stable", "doubtful"]
+    assert old[-1] == f"high age: {table.age[300:400].median():.3g} (all: {table.age.median():.3g})"
+    assert [row[-1] for row in sections["How sure"].rows] == ["stable", "unstable"]
     assert "75% of the other fits chose 2 clusters. Runners-up: 3 (25%)." in summary
     assert sections["Columns that were not fitted"].rows[0] == ["owner = yes", "32%", "10%", "100%"]
     *done, advice = sections["What was done with each column"].remarks
@@ -208,6 +208,7 @@ def test_large_clusterings_stay_short(n_clusters, n_columns):
 def test_the_default_picture_and_the_report_suit_the_columns(n_clusters, n_columns, kind):
     clustering, X = blobs(n_clusters, n_columns)
     X[::7, 0] = np.nan
+    kind = "projection" if (n_clusters, kind) == (1, "overview") else kind
     assert ClusterSubject(clustering, X).suitable_kind() == kind
     assert report(clustering, X).count("<img") == 1 + (n_clusters > 1)
 
@@ -239,6 +240,19 @@ def test_the_tree_is_cut_between_two_merges(shop, n, low, high):
     assert [branch[1, 1] for branch in ax.collections[0].get_segments()] == [0.5, 1.5]
     assert low < ax.lines[0].get_ydata()[0] < high
     assert len(ax.get_xticks()) == n
+
+
+@pytest.mark.parametrize(("spread", "scale"), [(2, "linear"), (40, "asinh")])
+def test_a_low_cluster_is_no_sliver(spread, scale):
+    rng = np.random.default_rng(0)
+    X = np.append(rng.normal(20, 2, 100), rng.normal(400, spread, 100))
+    clustering = chained(GaussianMixture(2, random_state=0).fit(X), 2)
+    assert plot(clustering, X, ax=Figure().subplots()).get_xscale() == scale
+
+
+def test_one_cluster_does_not_stand_out_against_its_outliers(shop):
+    ax = plot(shop[0].cut(1), shop[1], kind="profiles", ax=Figure().subplots())
+    assert not ax.images[0].get_array().any()
 
 
 def test_latent_classes_are_drawn_as_shares(tmp_path):

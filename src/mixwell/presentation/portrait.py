@@ -35,7 +35,7 @@ class Line(NamedTuple):
     @property
     def by_mean(self) -> bool:
         """Whether medians would hide the differences, as in a column of mostly zeros."""
-        if self.is_level or len(self.values) < 3:
+        if self.is_level or len(self.contrasts) < 2:
             return False
         medians = self.values[:, 1]
         return np.nanmin(medians) == np.nanmax(medians)
@@ -59,7 +59,7 @@ class Line(NamedTuple):
         return self.text(self.values[k] if self.is_level else self.values[k, 1 + 2 * self.by_mean])
 
     def middle_half(self, k: int) -> str:
-        return " to ".join(dict.fromkeys(map(self.text, self.values[k, [0, 2]])))
+        return " to ".join(map(self.text, self.values[k, [0, 2]]))
 
     def trait(self, k: int) -> tuple[float, str]:
         """How strongly this sets the cluster apart, and the words for it."""
@@ -73,14 +73,14 @@ class Line(NamedTuple):
                 halves = f"{self.middle_half(k)} (all: {self.middle_half(-1)})"
                 unusual = 1 - min(spread, usual) / max(spread, usual)
                 strength = max(_FAINT + unusual * (0.99 * _CLEAR - _FAINT), abs(contrast))
-                return strength, f"{word} {self.label} {halves}"
+                return strength, f"{word} {self.label}: {halves}"
         tied = (own[1] - overall[1]) * contrast <= 0
         mine, usual = (line[3 if tied else 1] for line in (own, overall))
         word, values = (
             "high" if mine > usual else "low",
             f"{self.text(mine)} (all: {self.text(usual)})",
         )
-        return abs(contrast), f"{word} {self.label}{', mean' * int(tied)} {values}"
+        return abs(contrast), f"{word} {self.label}: {'mean ' * int(tied)}{values}"
 
 
 def column_name(key: Any) -> str:
@@ -153,11 +153,14 @@ class Portrait:
     def lines(self, column: Column) -> list[Line]:
         name, width = column_name(column.key), len(column.levels) or 4
         values = np.array([line or [np.nan] * width for line in column.values])
+        several = self.size > 1  # or else the other rows are only a few outliers
         if not column.levels:
-            return [Line(name, values, np.array(column.contrasts))]
+            return [Line(name, values, np.array(column.contrasts) * several)]
         rest = 1 - self.shares[:-1, None]
         # A level's share in a cluster, less that in all other rows.
-        contrasts = np.nan_to_num(values[:-1] - values[-1]) / np.where(rest > 0, rest, 1)
+        contrasts = np.nan_to_num(values[:-1] - values[-1]) / np.where(
+            several & (rest > 0), rest, 1
+        )
         return [
             Line(f"{name} = {shortened(level, 24)}", values[:, i], contrasts[:, i].clip(-1, 1))
             for i, level in enumerate(column.levels)

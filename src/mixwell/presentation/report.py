@@ -62,8 +62,9 @@ _CLUSTER_CAPTIONS = {
     "density": "The rows' histogram, in the colours of their clusters.",
     "scatter": "Each row has the colour of its cluster.",
     "pairs": "Each pair of columns. A row has the colour of its cluster.",
-    "overview": "The rows in the two directions that best tell the clusters apart, and the "
-    "clusters column by column.",
+    "projection": "The two directions through the columns in which the rows spread most.",
+    "overview": "The rows in the two columns or directions that best tell the clusters apart, "
+    "and the clusters column by column.",
     "profiles": "The clusters, column by column.",
     "tree": "How the mixture's components join. The branches below the cut are the clusters.",
 }

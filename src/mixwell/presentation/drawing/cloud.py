@@ -23,6 +23,7 @@ from mixwell.presentation.drawing.ellipses import draw_marks, draw_name, scatter
 from mixwell.presentation.portrait import Portrait, column_name
 
 _LEAST_MARKS = 60  # of a cluster, however small its share
+_UNEVEN, _LEAST_ROWS = 6, 10  # the ratio of two clusters' spreads; the rows that tell a spread
 _FEW_VALUES = 30  # in a column whose marks would hide each other
 
 
@@ -41,7 +42,22 @@ class Cloud:
     def _scaled(self, key: Any) -> tuple[Array, Transform | None]:
         encoding, values = self.portrait.clustering.mixture.model.encoding, self.sample.cells[key]
         transform = encoding.transforms.get(encoding.place(key)) if key in encoding.keys else None
+        transform = transform or self._evening(values)
         return transform.apply(values) if transform else values, transform
+
+    def _evening(self, values: Array) -> Transform | None:
+        """For an amount whose spread grows with its size, so that low clusters would be slivers."""
+        parts = [
+            values[(self.sample.groups == k) & (values > 0)] for k in range(self.portrait.size)
+        ]
+        quartiles = [
+            np.quantile(own, [0.25, 0.5, 0.75]) for own in parts if len(own) >= _LEAST_ROWS
+        ]
+        if not quartiles or (values < 0).any():
+            return None
+        low, high = (pick(quartiles, key=lambda own: own[1]) for pick in (min, max))
+        uneven = min(high[1] / low[1], np.ptp(high) / (np.ptp(low) or np.inf)) > _UNEVEN
+        return Transform("asinh", float(low[0]) / 4) if uneven else None
 
     def _axis(self, label: str, values: Array, transform: Transform | None = None) -> Axis:
         """With limits that hold every cluster, and the outliers that aren't far."""

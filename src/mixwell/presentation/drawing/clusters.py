@@ -65,10 +65,10 @@ class ClusterSubject:
             return "profiles"
         if n == len(self.columns) <= 2:
             return "density" if n == 1 else "scatter"
-        if one_panel:
-            return "projection"
         paired = n == len(self.columns) and (n <= _MOST_SHOWN["pairs"] or self.named)
-        return "pairs" if paired else "overview"
+        if paired and not one_panel:
+            return "pairs"
+        return "projection" if one_panel or self.clustering.n_clusters == 1 else "overview"
 
     def _keys(self, kind: str) -> list[Any]:
         """Of the columns along the axes."""
@@ -117,7 +117,8 @@ class ClusterSubject:
         lines, n_lines = portrait.telling(self.columns, None if self.named else _MOST_LINES[kind])
         width = np.clip(2.8 + 0.7 * portrait.size, style.SIZE[0], 11)
         heights = [4.2] * (kind == "overview") + [1.1 + 0.26 * len(lines)]
-        axes = cloud.directions(self._keys(kind)) if kind == "overview" else []
+        keys = self._keys(kind) if kind == "overview" else []
+        axes = cloud.directions(keys) if keys[2:] else list(map(cloud.along, keys))
         grid = canvas.grid(len(heights), 1, (width + bool(axes), sum(heights)), heights, 0.3)[:, 0]
         if axes:
             cloud.scatter(grid[0], axes[0], axes[1], cloud.marked(MOST_MARKS["projection"]))

@@ -13,9 +13,9 @@ from mixwell.presentation.formatting import count, counted, omitted, percent
 from mixwell.presentation.portrait import Line, Portrait, column_name
 from mixwell.presentation.view import highest
 
-_MOST_CLUSTERS, _MOST_SIDE_BY_SIDE, _MOST_WITH_QUARTILES = 50, 10, 3
+_MOST_CLUSTERS, _MOST_SIDE_BY_SIDE, _MOST_WITH_QUARTILES = 50, 10, 2
 _MOST_LINES, _MOST_NAMES, _MOST_COUNTS = 20, 12, 4
-_STABILITY = {0.85: "stable", 0.7: "fairly stable", 0.5: "doubtful", 0.0: "unstable"}
+_STABILITY = {0.85: "stable", 0.75: "fairly stable", 0.0: "unstable"}
 
 
 def _table(heading: str, columns: dict[str, list[str]], places: Any, **options: Any) -> Section:
@@ -92,11 +92,11 @@ def column_sections(portrait: Portrait, full: bool) -> Iterator[Section]:
 def _by_cluster(heading: str, portrait: Portrait, columns: list[Column], full: bool) -> Section:
     lines, n_lines = portrait.telling(columns, None if full else _MOST_LINES)
     n = portrait.size if full else min(portrait.size, _MOST_SIDE_BY_SIDE)
-    places = [-1] if portrait.size == 1 and not portrait.sizes[-1] else [-1, *range(n)]
+    places = [-1] if portrait.size == 1 else [-1, *range(n)]
     quartiles = full or n <= _MOST_WITH_QUARTILES
 
     def cell(line: Line, k: int) -> str:
-        ranged = quartiles and not line.is_level and not np.isnan(line.values[k, 0])
+        ranged = quartiles and not (line.is_level or line.by_mean or np.isnan(line.values[k, 0]))
         return line.typical(k) + (f" ({line.middle_half(k)})" if ranged else "")
 
     caption = [
@@ -106,7 +106,7 @@ def _by_cluster(heading: str, portrait: Portrait, columns: list[Column], full: b
         omitted(len(lines), n_lines, "the lines that differ most"),
         omitted(n, portrait.size, "the largest clusters"),
     ]
-    header = ["by cluster", *([*portrait.names, "all"][k] for k in places)]
+    header = ["by cluster" * (portrait.size > 1), *([*portrait.names, "all"][k] for k in places)]
     rows = [[line.title, *(cell(line, k) for k in places)] for line in lines]
     return Section(heading, header, rows, " ".join(filter(None, caption)))
 
