@@ -1,4 +1,4 @@
-"""A table's rows with their components, as `--assign` and `predict` write them."""
+"""A table's rows with their components and clusters, as `--assign` and `predict` write them."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass
@@ -10,6 +10,7 @@ import polars as pl
 from mixwell._types import Array
 from mixwell.cli.inputs import Inputs, located
 from mixwell.cli.terminal import working
+from mixwell.clustering.result import Clustering
 from mixwell.data.tables import CellError
 from mixwell.files import Table, write_csv
 from mixwell.files.cells import column_of
@@ -31,12 +32,16 @@ class Assigner:
     side: Mapping[str, str]
     models: Mapping[str, Result]
     by: str | None = None
+    clustering: Clustering | None = None
     labelled: Inputs | None = None
 
     @property
     def needed(self) -> list[str]:
         others = self.labelled.by_row if self.labelled else self.side
         return list(dict.fromkeys([*self.columns, *others.values(), *filter(None, [self.by])]))
+
+    def side_of(self, frame: pl.DataFrame) -> dict[str, Array]:
+        return {key: column_of(frame, name).to_numpy() for key, name in self.side.items()}
 
 
 def rows_by_group(groups: pl.Series) -> dict[str, Array]:
@@ -61,7 +66,7 @@ def _results(assigner: Assigner, frame: pl.DataFrame, size: int, noise: bool) ->
     features: Any = frame[list(assigner.columns)]
     if is_array := set(features.dtypes) == {pl.Float64}:  # which is much quicker to cut into groups
         features = features.to_numpy()
-    side = {key: column_of(frame, name).to_numpy() for key, name in assigner.side.items()}
+    side = assigner.side_of(frame)
     groups: Any = rows_by_group(frame[assigner.by]) if assigner.by else {"": slice(None)}
     components, scores = np.full((2, len(frame)), np.nan)
     probabilities = np.full((len(frame), size + noise), np.nan)
@@ -87,27 +92,49 @@ def _results(assigner: Assigner, frame: pl.DataFrame, size: int, noise: bool) ->
     return [pl.Series(components, nan_to_null=True).cast(pl.Int64), *numbers]
 
 
+def cluster_columns(clustering: Clustering, labels: Array) -> dict[str, pl.Series]:
+    """The rows' clusters by number, and by name if they have names."""
+    columns = {"cluster": pl.Series(labels, dtype=pl.Int64)}
+    if names := clustering.settings.get("names"):
+        columns["cluster_name"] = pl.Series([*names, "outlier"]).gather(labels)
+    return columns
+
+
+def _clusters(assigner: Assigner, frame: pl.DataFrame) -> dict[str, pl.Series]:
+    if not (clustering := assigner.clustering):
+        return {}
+    result = assigner.models[""]
+    X = _for_model(result, frame[list(assigner.columns)])
+    labels = result.by_row(clustering.labels, X, **assigner.side_of(frame))
+    best = result.by_row(clustering.probabilities, X, **assigner.side_of(frame)).max(axis=1)
+    probability = pl.Series(np.where(labels < 0, np.nan, best), nan_to_null=True)
+    return cluster_columns(clustering, labels) | {"cluster_probability": probability}
+
+
 def assignments(table: Table, assigner: Assigner) -> Iterator[tuple[pl.DataFrame, pl.DataFrame]]:
     """Pairs of the rows as the models saw them, and as they are to be written."""
     size = max(result.model.size for result in assigner.models.values())
     noise = any(result.model.noise for result in assigner.models.values())
     slots = [*range(size), *["noise"] * noise]
     added = ["component", *(f"probability_{slot}" for slot in slots), "log_density"]
-    names = unique_names([*table.columns, *added])[len(table.columns) :]
     first_row, step = 0, max(1, _ROWS_AT_ONCE // size)
     for typed, written in table.batches_with_cells(assigner.needed, assigner.as_text):
         for frame, cells in zip(typed.iter_slices(step), written.iter_slices(step), strict=True):
             try:
-                results = _results(assigner, frame, size, noise)
+                results = dict(zip(added, _results(assigner, frame, size, noise), strict=True))
+                results |= _clusters(assigner, frame)
             except CellError as error:
                 raise located(table, error, first_row + error.row, assigner.side) from None
-            yield frame, cells.hstack([s.alias(n) for s, n in zip(results, names, strict=True)])
+            names = unique_names([*table.columns, *results])[len(table.columns) :]
+            yield frame, cells.hstack(list(map(pl.Series.alias, results.values(), names)))
             first_row += len(frame)
 
 
-def write_assignments(inputs: Inputs, models: Mapping[str, Result], path: str) -> None:
+def write_assignments(
+    inputs: Inputs, models: Mapping[str, Result], clustering: Clustering | None, path: str
+) -> None:
     """For the table to which the models were fitted."""
     by = inputs.roles.get("--by")
-    assigner = Assigner(inputs.columns, inputs.as_text, inputs.side, models, by, inputs)
+    assigner = Assigner(inputs.columns, inputs.as_text, inputs.side, models, by, clustering, inputs)
     with working("Assigning", path):
         write_csv((written for _, written in assignments(inputs.table, assigner)), path)

@@ -11,6 +11,7 @@ from mixwell.cli.options import (
     Request,
     parse_inputs,
     parse_mixing,
+    parse_names,
     parse_sizes,
     parse_words,
     reading_options,
@@ -31,6 +32,9 @@ _seed = partial(option, "--seed", type=click.IntRange(0), metavar="N")
 _threads = _count("--threads", help="Threads to use.  [default: all cores]")
 _csv = option("-o", "--output", metavar="CSV", help="Where to write.  [default: standard output]")
 _group = option("--group", metavar="NAME", help="One of the models that fit --by saved.")
+_names = option(
+    "--names", multiple=True, callback=parse_names, metavar="A,B", help="The clusters' names."
+)
 _full = _flag("--full", help="Don't shorten long tables.")
 
 _CLASHES = [
@@ -54,18 +58,26 @@ def mixwell() -> None:
 
 @mixwell.command()
 @click.argument("file")
+@_count("--clusters", help="The number of clusters.  [default: find it]")
+@_names
+@_columns(
+    "--treat",
+    metavar="A=KIND",
+    help="Take a column as a measurement, skewed, a rating, a category or ignored.",
+)
 @option(
     "-k",
     "--components",
     "sizes",
     metavar="K",
     callback=parse_sizes,
-    help="The number of components, or a range to choose from: 3, 1-9.  [default: choose]",
+    help="Fit a model of K components, or choose from a range: 3, 1-9.",
 )
 @_words(
     "--family",
     metavar="NAME",
-    help=f"{', '.join(FAMILIES)}; or several to choose from.  [default: {next(iter(FAMILIES))}]",
+    help=f"{', '.join(FAMILIES)}; or several to choose from.  "
+    f"[default for a model: {next(iter(FAMILIES))}]",
 )
 @_words(
     "--covariance",
@@ -76,16 +88,15 @@ def mixwell() -> None:
 @option(
     "--criterion",
     type=click.Choice(["bic", "icl", "aic", "sabic", "cv"], case_sensitive=False),
-    default="bic",
     metavar="NAME",
     help="By which to choose: bic, icl, aic, sabic or cv.  [default: bic]",
 )
 @_seed(default=0, help="Of the search and of resampling.  [default: 0]")
 @_columns("--columns", help="Fit these columns.  [default: all that suit the family]")
 @_columns("--exclude", help="Leave these columns out.")
-@_columns("--categorical", help="These columns are categories. Makes the table mixed.")
-@_columns("--counts", help="These columns are counts. Makes the table mixed.")
-@_columns("--column-family", metavar="A=NAME", help="A column's own family. Makes the table mixed.")
+@_columns("--categorical", help="These columns are categories. Makes a model mixed.")
+@_columns("--counts", help="These columns are counts. Makes a model mixed.")
+@_columns("--column-family", metavar="A=NAME", help="A column's own family, in a mixed model.")
 @_columns("--log", help="Fit the logarithm of these skewed columns.")
 @_columns("--asinh", help="Fit asinh(x / cofactor) of these. A:5 gives A its own cofactor.")
 @option("--cofactor", type=_POSITIVE, metavar="X", help="For --asinh.  [default: 1]")
@@ -116,13 +127,15 @@ def mixwell() -> None:
 @_full
 @_flag("--json", help="Print the model file in place of the summary.")
 @option("-o", "--output", metavar="MODEL", help="Save the model as JSON.")
-@option("--assign", metavar="CSV", help="Write the rows with their components and probabilities.")
+@option("--assign", metavar="CSV", help="Write the rows with their clusters or components.")
 @option("--plot", metavar="PNG", help="Draw the fit, as PNG, SVG or PDF.")
 @option("--animate", metavar="GIF", help="Draw the iterations.")
 @option("--report", metavar="HTML", help="Write one page with the summary and pictures.")
 @reading_options
 def fit(**options: Any) -> int:
-    """Fit a mixture to the rows of FILE.
+    """Find the clusters in the rows of FILE, or fit a mixture model to them.
+
+    It finds clusters unless an option names a model or how to fit one, as -k and --family do.
 
     FILE is CSV or similar text, xlsx, Parquet or npy, maybe gzipped; a quoted pattern such as
     'parts/*.csv'; or - for standard input.
@@ -130,6 +143,7 @@ def fit(**options: Any) -> int:
     \b
     Examples:
       mixwell fit data.csv --report report.html
+      mixwell fit data.csv --clusters 3 --names low,middle,high --assign assigned.csv
       mixwell fit faithful.csv -k 2 --family student
       mixwell fit survey.csv --family categorical -k 1-5 --weights w
       mixwell fit cells.csv -k 4 --asinh CD4,CD8 --cofactor 150 --assign cells-assigned.csv
@@ -155,14 +169,15 @@ def fit(**options: Any) -> int:
 @_csv
 @_columns("--columns", help="The columns that stand for the model's, in its order.")
 @_inputs(help="The column for one of the model's side inputs.  [default: as in the fit]")
+@_names
 @_group
 @_threads
 @reading_options
 def predict(model: str, file: str, output: str | None, **options: Any) -> None:
-    """Assign the rows of FILE to the components of a saved MODEL.
+    """Assign the rows of FILE to the clusters or components of a saved MODEL.
 
-    Writes every row with all its columns, its component, the probability of each component and
-    its log-density. The model's columns are found by name.
+    Writes every row with all its columns, its component, the probability of each component, its
+    log-density, and its cluster if the model has clusters. The model's columns are found by name.
 
     \b
     Example:
@@ -181,7 +196,7 @@ def predict(model: str, file: str, output: str | None, **options: Any) -> None:
 @_seed(help="Draw the same rows every time.")
 @_group
 def sample(model: str, output: str | None, **options: Any) -> None:
-    """Draw rows from a saved MODEL, each with its component.
+    """Draw rows from a saved MODEL, each with its component and any cluster.
 
     \b
     Example:
@@ -195,6 +210,7 @@ def sample(model: str, output: str | None, **options: Any) -> None:
 
 @mixwell.command()
 @click.argument("model")
+@_names
 @_group
 @_full
 @_flag("--json", help="Print the model as a complete model file.")

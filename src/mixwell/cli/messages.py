@@ -9,6 +9,7 @@ from mixwell.messages import Setting, message_of, worded
 
 OPTIONS = {
     "X": "the table",
+    "columns": "--treat",
     "covariance_type": "--covariance",
     "criterion": "--criterion",
     "dofs_init": "--dof or dofs in --start",
@@ -20,9 +21,11 @@ OPTIONS = {
     "labels": "--labels",
     "max_iter": "--max-iter",
     "mixing": "--mixing",
+    "n_clusters": "--clusters",
     "n_components": "-k",
     "n_init": "--starts",
     "n_jobs": "--threads",
+    "names": "--names",
     "noise": "--noise",
     "sample_weight": "--frequency",
     "shared_dof": "--shared-dof",
@@ -38,6 +41,10 @@ def option_for(setting: Setting) -> str:
     name, value = setting.name, setting.value
     if name == "transforms" and value:
         return f"--{next(iter(value.values()))} {shlex.quote(','.join(map(str, value)))}"
+    if name == "columns" and isinstance(value, dict):
+        return " ".join(f"--treat {shlex.quote(f'{key}={kind}')}" for key, kind in value.items())
+    if name == "names" and isinstance(value, list | tuple):
+        value = ",".join(map(str, value))
     if name == "n_samples":
         return str(value)
     if name in OPTIONS:

@@ -45,6 +45,14 @@ def parse_words(context: Any, option: Any, typed: Names) -> Names:
     return tuple(dict.fromkeys(filter(None, words)))
 
 
+def parse_names(context: Any, option: Any, typed: Names) -> Names:
+    """As `parse_words`, where each word's place matters."""
+    names = parse_words(context, option, typed)
+    if len(names) < sum(value.count(",") + 1 for value in typed):
+        raise click.BadParameter("No name can be empty or be given twice.")
+    return names
+
+
 def parse_inputs(context: Any, option: Any, typed: Names) -> dict[str, str]:
     """From "NAME=COLUMN", where the column's name may hold anything."""
     pairs = {name.strip(): column for name, _, column in (entry.partition("=") for entry in typed)}

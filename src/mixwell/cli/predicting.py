@@ -29,11 +29,12 @@ def run_predict(
     output: str | None,
     columns: Names,
     inputs: dict[str, str],
+    names: Names,
     group: str | None,
     threads: int | None,
     reading: ReadOptions,
 ) -> None:
-    saved = Saved(model, group)
+    saved = Saved(model, group, names)
     table = open_table(file, replace(reading, na=[*reading.na, *saved.na]))
     check_outputs([output], table.paths)
     by = saved.by and find_columns(table, [saved.by])[0]
@@ -52,7 +53,7 @@ def run_predict(
         name: replace(own, spec=own.spec.replace(n_jobs=threads))
         for name, own in saved.models.items()
     }
-    assigner = Assigner(found, [*as_text, *filter(None, [by])], side, models, by)
+    assigner = Assigner(found, [*as_text, *filter(None, [by])], side, models, by, saved.clustering)
     doubts: Counter[str] = Counter()
     with working("Assigning", output or "-"):
         write_csv(_watched(table, assigner, doubts), output)
@@ -100,7 +101,8 @@ def _watched(table: Table, assigner: Assigner, doubts: Counter[str]) -> Iterator
             shown = repr(name).replace("{", "{{").replace("}", "}}")
             doubt = f"A level of {shown} that the model never saw counts as a gap, in {{}}."
             doubts[doubt] += sum(n for cell, n in cells if not _spellings(cell) & known)
-        doubts["There is no model for the group of {}."] += written.to_series(-1).null_count()
+        if assigner.by:
+            doubts["There is no model for the group of {}."] += written.to_series(-1).null_count()
         yield written
 
 

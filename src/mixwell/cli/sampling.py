@@ -1,16 +1,17 @@
 """`mixwell sample`: rows drawn from a saved model, a part at a time."""
 
 from collections.abc import Callable, Iterator
+from typing import Any
 
 import numpy as np
 import polars as pl
 
 from mixwell._types import Array
+from mixwell.cli.assignments import cluster_columns
 from mixwell.cli.saved import Saved
 from mixwell.cli.terminal import working
 from mixwell.files import write_csv
 from mixwell.files.dialect import unique_names
-from mixwell.model.result import Result
 
 _CELLS_AT_ONCE = 2**20
 
@@ -22,18 +23,24 @@ def run_sample(
     if saved.by:
         raise ValueError(f"{model} has a model for each {saved.by!r}. Choose one with --group.")
     with working("Sampling", output or "-") as report:
-        write_csv(_drawn(saved.models[""], n_rows, np.random.default_rng(seed), report), output)
+        write_csv(_drawn(saved, n_rows, np.random.default_rng(seed), report), output)
 
 
 def _drawn(
-    result: Result, n_rows: int, rng: np.random.Generator, report: Callable[[float], None]
+    saved: Saved, n_rows: int, rng: np.random.Generator, report: Callable[[float], None]
 ) -> Iterator[pl.DataFrame]:
+    result, clustering = saved.models[""], saved.clustering
     encoding = result.model.encoding
-    names = unique_names([*(encoding.names or [""] * encoding.n_columns), "component"])
     step = max(1, _CELLS_AT_ONCE // encoding.n_columns)
     for done in range(0, n_rows, step):
         values, components = result.sample(min(step, n_rows - done), rng)
-        yield pl.DataFrame(dict(zip(names, [*map(_column, values.T), components], strict=True)))
+        added: dict[str, Any] = {"component": components}
+        if clustering:
+            labels = np.where(components < 0, -1, clustering.of_component[components])
+            added |= cluster_columns(clustering, labels)
+        names = unique_names([*(encoding.names or [""] * encoding.n_columns), *added])
+        columns = [*map(_column, values.T), *added.values()]
+        yield pl.DataFrame(dict(zip(names, columns, strict=True)))
         report(len(components) / n_rows)
 
 

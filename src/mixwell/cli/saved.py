@@ -2,16 +2,21 @@
 
 import sys
 from collections.abc import Iterable, Mapping
+from dataclasses import replace
 from itertools import islice
 
+import click
+
+from mixwell.cli.options import Names
 from mixwell.cli.terminal import print_summary, write_json
+from mixwell.clustering.result import Clustering
 from mixwell.messages import listed
 from mixwell.model.criteria import bic
 from mixwell.model.result import Result
 from mixwell.presentation.document import Document, Section, Summary
 from mixwell.presentation.formatting import count, counted, number, percent, shortened, total
 from mixwell.presentation.summary import summarise
-from mixwell.storage import read_document, result_from, to_document
+from mixwell.storage import clustering_in, read_document, result_from, to_document
 from mixwell.storage.documents import of_group
 from mixwell.storage.text import blaming
 from mixwell.storage.values import list_of, texts_under
@@ -21,9 +26,12 @@ _MOST_NAMES, _MOST_LINES = 12, 50
 
 
 class Saved:
-    """`models` has a model for each value of the column `by`, or else one under ""."""
+    """`models` has a model for each value of the column `by`, or else one under "".
 
-    def __init__(self, path: str, group: str | None) -> None:
+    `clustering` has that one's clusters, if it has any.
+    """
+
+    def __init__(self, path: str, group: str | None, names: Names = ()) -> None:
         self.document = document = read_document(path)
         with blaming(path):
             self.na = list_of(document.get("na", []), str, "na", "texts")
@@ -38,15 +46,30 @@ class Saved:
                 self.document = of_group(document, group) | reading
             documents = document["models"] if self.by else {"": self.document}
             self.models = {name: result_from(own) for name, own in documents.items()}
+            clustering = None if self.by else clustering_in(self.document, self.models[""])
+        if names and not clustering:
+            raise click.UsageError(f"--names needs clusters, but {path} has only components.")
+        self.clustering = clustering and with_names(clustering, names)
 
 
-def run_show(model: str, group: str | None, full: bool, json: bool) -> None:
-    saved = Saved(model, group)
+def with_names(clustering: Clustering, names: Names) -> Clustering:
+    """With these names for its clusters, if any are given."""
+    if not names:
+        return clustering
+    if len(names) != clustering.n_clusters:
+        given, found = counted(len(names), "name"), counted(clustering.n_clusters, "cluster")
+        raise ValueError(f"--names has {given} for {found}.")
+    return replace(clustering, settings={**clustering.settings, "names": list(names)})
+
+
+def run_show(model: str, names: Names, group: str | None, full: bool, json: bool) -> None:
+    saved = Saved(model, group, names)
+    one = saved.clustering or saved.models.get("")
     if json:
-        write_json(saved.document | ({} if saved.by else to_document(saved.models[""])), "-")
+        write_json(saved.document | ({} if saved.by else to_document(one)), "-")
         return
     if not saved.by:
-        print_summary(summarise(saved.models[""], left_out=saved.left_out, full=full), sys.stdout)
+        print_summary(summarise(one, left_out=saved.left_out, full=full), sys.stdout)
         return
     each = (
         summarise(result, title=f"{saved.by} {name}", full=full)

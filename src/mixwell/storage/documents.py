@@ -7,6 +7,7 @@ from typing import Annotated, Any
 import numpy as np
 from msgspec import Meta
 
+from mixwell.clustering.result import as_clustering
 from mixwell.data.encoding import Encoding
 from mixwell.data.redundancy import Redundancy
 from mixwell.families.registry import FAMILIES
@@ -14,8 +15,9 @@ from mixwell.messages import Message, Setting
 from mixwell.model.parameters import build, described, description_names
 from mixwell.model.result import Result, as_result
 from mixwell.model.spec import Spec
+from mixwell.storage.clusters import entries_of
 from mixwell.storage.results import findings_of, with_findings
-from mixwell.storage.values import arrays_in, list_of, plain, typed
+from mixwell.storage.values import arrays_in, by_column, list_of, plain, typed
 
 FORMAT_VERSION = 1
 
@@ -33,7 +35,10 @@ _OUTLINE: dict[str, tuple[Any, str]] = {
 
 
 def to_document(fitted: Any) -> dict[str, Any]:
-    """All that `save` writes of a result or an estimator. The parameters are always in float64."""
+    """All that `save` writes of a result, a clustering or an estimator, always in float64."""
+    if clustering := as_clustering(fitted):
+        head = {"format_version": FORMAT_VERSION, "n_clusters": int(clustering.n_clusters)}
+        return head | to_document(clustering.mixture) | {"clustering": entries_of(clustering)}
     result = as_result(fitted)
     spec, model = result.spec, result.model
     document = {
@@ -96,12 +101,7 @@ def describing_settings(document: dict[str, Any]) -> dict[str, Any]:
     """The settings that give the parameters their meaning."""
     settings = {name: document[name] for name in _DESCRIBING if document.get(name) is not None}
     for name in settings.keys() & _BY_COLUMN:
-        # JSON's keys are text, also where they are the positions of columns without names.
-        by_position = not document.get("columns") and all(map(str.isdecimal, settings[name]))
-        settings[name] = {
-            int(key) if by_position else key: tuple(value) if isinstance(value, list) else value
-            for key, value in settings[name].items()
-        }
+        settings[name] = by_column(settings[name], document)
     return settings
 
 
@@ -136,7 +136,7 @@ def of_group(document: dict[str, Any], group: Any) -> dict[str, Any]:
 
 
 def result_from(document: Any, defaults: Spec | None = None) -> Result:
-    """The inverse of `to_document`. `defaults` are those of the estimator that is to hold it."""
+    """The mixture in a document. `defaults` are those of the estimator that is to hold it."""
     check_outline(document)
     spec = _with_settings(defaults or spec_of(document), document)
     if (names := document.get("columns")) and set(document.get("families", names)) != set(names):

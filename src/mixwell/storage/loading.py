@@ -4,6 +4,7 @@ import warnings
 from typing import Any
 
 from mixwell.files.atomic import PathLike
+from mixwell.storage.clusters import clustering_in
 from mixwell.storage.documents import check_outline, of_group, result_from, spec_of
 from mixwell.storage.text import blaming, read_document
 
@@ -11,6 +12,7 @@ from mixwell.storage.text import blaming, read_document
 def from_document(document: Any) -> Any:
     """The inverse of `to_document`. Only the weights and the family's parameters are needed."""
     # Imported here, since the command reads models without scikit-learn.
+    from mixwell.estimators.clustering import MixtureClustering
     from mixwell.estimators.registry import defined_class, estimator_class
 
     check_outline(document)
@@ -20,7 +22,10 @@ def from_document(document: Any) -> Any:
         message = f"The model was saved by {subclass!r}, which is not defined: its parent reads it."
         warnings.warn(message, stacklevel=2)
     known = known or estimator_class(spec_of(document).name)
-    return known.from_result(result_from(document, known.default_spec()))
+    result = result_from(document, known.default_spec())
+    if clustering := clustering_in(document, result):
+        return MixtureClustering.from_clustering(clustering)
+    return known.from_result(result)
 
 
 def load(path: PathLike, group: Any = None) -> Any:

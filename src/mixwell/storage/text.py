@@ -40,7 +40,7 @@ def dumps(document: Any) -> str:
 
 
 def save(fitted: Any, path: PathLike) -> None:
-    """Write a result or a fitted estimator as JSON. An earlier file stays whole if that fails."""
+    """Write a result, a clustering or an estimator. An earlier file stays whole if that fails."""
     text = dumps(to_document(fitted))
     with atomic_write(path, "w") as file:
         file.write(text)

@@ -44,5 +44,14 @@ def list_of(value: Any, kind: Any, label: str, need: str) -> list[Any]:
     return typed(value, list[kind], label, f"a list of {need}")
 
 
+def by_column(entries: Mapping[str, Any], document: Mapping[str, Any]) -> dict[Any, Any]:
+    """JSON's keys are text, also where they are the positions of columns without names."""
+    by_position = not document.get("columns") and all(map(str.isdecimal, entries))
+    return {
+        int(key) if by_position else key: tuple(value) if isinstance(value, list) else value
+        for key, value in entries.items()
+    }
+
+
 def texts_under(document: dict[str, Any], key: str) -> dict[str, str]:
     return typed(document.get(key, {}), dict[str, str], key, "an object of texts")
