@@ -49,7 +49,7 @@ def test_show_prints_what_fit_printed(mixwell, line):
 
 
 def test_without_k_the_model_is_chosen(mixwell):
-    document = mixwell("fit faithful.csv --json").json
+    document = mixwell("fit faithful.csv --family gaussian --json").json
     assert document["bic"] <= 2314.316 + 0.02  # mclust's choice
     assert document["selection"][0]["bic"] == approx(document["bic"], abs=0.01)
     narrow = mixwell("fit faithful.csv -k 1-2 --covariance diag,full --criterion icl")

@@ -12,12 +12,13 @@ from mixwell import (
     CategoricalMixture,
     GaussianMixture,
     MixedMixture,
+    MixtureClustering,
     MultinomialMixture,
     PoissonMixture,
     StudentMixture,
 )
 from mixwell.families.poisson import Poisson
-from mixwell.storage import load, to_document
+from mixwell.storage import from_document, load, to_document
 
 MODELS = Path(__file__).parent / "models"
 STRUCTURES = "full tied diag spherical EII VII EEI VEI EVI VVI EEE VEE EVE VVE EEV VEV EVV VVV"
@@ -203,3 +204,66 @@ def test_any_wrong_value_gives_an_error_or_a_working_model(path, tmp_path):
             except ValueError:
                 continue
             assert np.isfinite(model.score_samples(model.sample(3, 0)[0])).all(), (key, value)
+
+
+CLUSTERINGS = {
+    "array": (MixtureClustering(columns={1: "skewed"}, names=["a", "b"]), POINTS),
+    "one cluster": (MixtureClustering(), POINTS[GROUP == 0, :1]),
+    "frame": (MixtureClustering(3), TABLE[["答え", "income", "0", "visits"]]),
+    "categories": (MixtureClustering(2), TABLE[["答え", "flag", "odd"]]),
+}
+
+
+@pytest.mark.parametrize("name", CLUSTERINGS)
+def test_a_clustering_opens_whole(name, tmp_path):
+    estimator, X = CLUSTERINGS[name]
+    fitted = estimator.set_params(random_state=1).fit(X)
+    fitted.save(path := tmp_path / "model.json")
+    document = json.loads(path.read_text("utf-8"), parse_constant=refuse)
+    loaded = load(path)
+    assert (type(loaded), loaded.get_params()) == (MixtureClustering, fitted.get_params())
+    assert loaded.predict(X).tolist() == fitted.labels_.tolist()
+    assert loaded.predict_proba(X).tobytes() == fitted.predict_proba(X).tobytes()
+    assert loaded.summary() == fitted.summary()
+    assert to_document(loaded) == document
+    assert document["n_clusters"] == fitted.n_clusters_
+    del document["clustering"]  # as a release that doesn't know the key reads it
+    assert from_document(document).score(X) == fitted.mixture_.score(X)
+
+
+THREE = {"weights": [0.2, 0.3, 0.5], "means": [0, 1, 9], "covariances": [1, 1, 1], "n_clusters": 2}
+TREE = {"merges": [[0, 1], [2, 3]], "heights": [0.1, 5]}
+DOUBT = {"resampled": [1, 1], "restructured": [1, 1], "counts": {"2": 1}}
+SIZES = {"sizes": [5, 5], "n_outliers": 0, "mean_probabilities": [1, 1], "columns": []}
+
+
+def test_clusters_typed_by_hand_need_only_their_tree():
+    clusters = from_document(THREE | {"clustering": {"tree": TREE}})
+    assert clusters.predict([[0], [1], [9]]).tolist() == [0, 0, 1]
+
+
+@pytest.mark.parametrize(
+    ("change", "message"),
+    [
+        ({"n_clusters": 4}, "n_clusters must be a whole number from 1 to 3"),
+        ({"n_clusters": None}, "n_clusters must be"),
+        ({"tree": None}, "clustering.tree must be"),
+        ({"tree": TREE | {"merges": [[0, 1]]}}, "tree.merges must join the 3"),
+        ({"tree": TREE | {"merges": [[0, 1], [1, 3]]}}, "tree.merges must"),
+        ({"tree": TREE | {"merges": [[0, 3], [1, 2]]}}, "tree.merges must"),
+        ({"tree": TREE | {"heights": [2, 1]}}, "tree.heights must"),
+        ({"least_score": "nan"}, "clustering.least_score must"),
+        ({"doubt": DOUBT | {"resampled": [1]}}, "doubt.resampled must have an entry for each"),
+        ({"doubt": DOUBT | {"counts": {"two": 1}}}, "clustering.doubt must.*counts"),
+        ({"treatments": {"0": "odd"}}, "clustering.treatments must"),
+        ({"settings": {"speed": 3}}, "clustering.settings must.*speed"),
+        ({"settings": {"names": ["a"]}}, "settings.names must have an entry for each"),
+        ({"notes": "x"}, "clustering.notes must"),
+        ({"description": {}}, "clustering.description must.*sizes"),
+        ({"description": SIZES | {"sizes": [5, -1]}}, "description.sizes"),
+        ({"description": SIZES | {"columns": [{"key": 0, "values": []}]}}, r"columns\[0\].values"),
+    ],
+)
+def test_inconsistent_clusters_are_refused(change, message):
+    with pytest.raises(ValueError, match=message):
+        from_document(THREE | change | {"clustering": {"tree": TREE} | change})

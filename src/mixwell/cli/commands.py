@@ -153,6 +153,8 @@ def fit(**options: Any) -> int:
     for one, other in _CLASHES:
         if options[one] is not None and options[other] is not None:
             raise click.UsageError(f"--{one} can't be combined with --{other}.")
+    if request.names and request.clusters not in (None, len(request.names)):
+        raise click.UsageError(f"--clusters {request.clusters} needs as many --names.")
     if request.cofactor and not request.asinh:
         raise click.UsageError("--cofactor needs --asinh.")
     if sum(map(is_standard_output, request.outputs)) + request.json > 1:

@@ -11,6 +11,7 @@ from mixwell.cli.inputs import Inputs
 from mixwell.cli.messages import reworded, surviving
 from mixwell.cli.planning import Plan
 from mixwell.cli.terminal import working
+from mixwell.clustering.result import Clustering
 from mixwell.files.cells import column_of
 from mixwell.model.fitting import fit
 from mixwell.model.result import Result
@@ -37,6 +38,16 @@ class Findings:
     bootstrap: Any = None
     test: Any = None
     failures: list[str] = field(default_factory=list)
+    clusters: Clustering | None = None
+
+    @property
+    def clustering(self) -> Clustering | None:
+        """The `clusters`, with the result as it now stands."""
+        return self.clusters and replace(self.clusters, mixture=self.result)
+
+    @property
+    def answer(self) -> Clustering | Result:
+        return self.clustering or self.result
 
     @property
     def models(self) -> dict[str, Result]:
@@ -50,7 +61,8 @@ class Findings:
             self.plan.start.check_levels(result)
         if request.truth is not None:
             with surviving("--truth", self.failures), working("Comparing with the truth"):
-                self.truth = _compare(result, self.plan.inputs, frames())
+                group = self.clusters.labels if self.clusters else result.model.components
+                self.truth = _compare(result, group, self.plan.inputs, frames())
         if request.bootstrap:
             from mixwell.inference import bootstrap
 
@@ -72,15 +84,17 @@ class Findings:
     def summary(self) -> Summary:
         request, inputs = self.plan.request, self.plan.inputs
         # A large fit's sizes come from a sample, which will not do beside counts of all rows.
-        X = self.X if (request.assign or request.truth) and request.labels is None else None
+        is_counted = (request.assign or request.truth) and request.labels is None
+        X = self.X if is_counted and not self.clusters else None  # which have counted all rows
         return summarise(
-            self.result, X, left_out=inputs.left_out, notes=inputs.notes, **self.evidence
+            self.answer, X, left_out=inputs.left_out, notes=inputs.notes, **self.evidence
         )
 
     def document(self) -> dict[str, Any]:
         extras: dict[str, Any] = {}
         if truth := self.truth:
-            table = {"classes": truth.classes, "components": truth.components, "rows": truth.table}
+            groups = "clusters" if self.clusters else "components"
+            table = {"classes": truth.classes, groups: truth.components, "rows": truth.table}
             extras |= {"accuracy": truth.accuracy, "ari": truth.ari, "confusion": table}
         if self.selection is not None:
             extras["criterion"] = self.selection.criterion
@@ -98,7 +112,7 @@ class Findings:
                 | step.model.parameters
                 for step in self.steps
             ]
-        return to_document(self.result) | plain(extras)
+        return to_document(self.answer) | plain(extras)
 
 
 def fit_one(plan: Plan, X: Any) -> Findings:
@@ -110,7 +124,9 @@ def fit_one(plan: Plan, X: Any) -> Findings:
             return Findings(plan, X, *iterations(spec, X) if wants_steps else (fit(spec, X), []))
     from mixwell.selection import rank
 
-    ranking = rank(plan.specs, X, plan.sizes, request.covariance or None, request.criterion)
+    ranking = rank(
+        plan.specs, X, plan.sizes, request.covariance or None, request.criterion or "bic"
+    )
     found = Findings(plan, X, best := ranking.winner, selection=ranking)
     if wants_steps:
         with working("Retracing the iterations"):
@@ -125,13 +141,15 @@ def fit_one(plan: Plan, X: Any) -> Findings:
     return found
 
 
-def _compare(result: Result, inputs: Inputs, frames: Iterable[pl.DataFrame]) -> Comparison:
-    """From the totals of each class in each component, so that no frame has to be kept."""
+def _compare(
+    result: Result, group: Callable[[Any], Any], inputs: Inputs, frames: Iterable[pl.DataFrame]
+) -> Comparison:
+    """From the totals of each class in each `group`, so that no frame has to be kept."""
     weights = inputs.roles.get("--frequency") or inputs.roles.get("--weights")
     totals = pl.concat(
         pl.DataFrame(
             {
-                "component": result.by_row(result.model.components, inputs.source_of(frame)),
+                "component": result.by_row(group, inputs.source_of(frame)),
                 "class": frame[inputs.roles["--truth"]],
                 "weight": column_of(frame, weights).cast(pl.Float64)
                 if weights

@@ -1,7 +1,7 @@
 """`mixwell fit`, from the file to the outputs."""
 
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
@@ -9,6 +9,7 @@ from typing import Any
 import click
 
 from mixwell.cli.assignments import write_assignments
+from mixwell.cli.clusters import find_clusters, finds_clusters, plan_clusters
 from mixwell.cli.findings import Findings, fit_one
 from mixwell.cli.groups import Groups
 from mixwell.cli.inputs import Inputs, located
@@ -34,10 +35,12 @@ def run_fit(request: Request) -> int:
     with working("Reading"):
         table = open_table(request.file, request.reading)
         check_outputs(request.outputs, table.paths)
-        inputs = Inputs(
-            table, request, str(families[0].column_kind), start.columns if start else None
-        )
-    plan = make_plan(request, inputs, families, start)
+        if finds_clusters(request, table):
+            plan = plan_clusters(request, table)
+        else:
+            kind, columns = str(families[0].column_kind), start.columns if start else None
+            plan = make_plan(request, Inputs(table, request, kind, columns), families, start)
+    inputs = plan.inputs
     try:
         found = _fit_table(plan) if request.by is None else Groups(plan)
         _publish(plan, found)
@@ -45,7 +48,7 @@ def run_fit(request: Request) -> int:
         raise located(table, error, error.row, inputs.by_row) from None
     if request.assign:
         with surviving("--assign", found.failures):
-            write_assignments(inputs, found.models, request.assign)
+            write_assignments(inputs, found.models, found.clustering, request.assign)
     if isinstance(found, Findings):
         _draw(request, inputs, found)
     tell("Error", *found.failures)
@@ -65,10 +68,10 @@ def _check_picture_names(request: Request) -> None:
 
 
 @contextmanager
-def _on_cluster(address: str | None, X: Any) -> Iterator[Any]:
-    """The rows as the workers at the address read them, or else X."""
+def _workers_at(address: str | None) -> Iterator[Callable[[Any], Any]]:
+    """Yields a function that gives rows as those workers read them, or else as they are."""
     if address is None:
-        yield X
+        yield lambda X: X
         return
     try:
         from distributed import Client
@@ -77,16 +80,16 @@ def _on_cluster(address: str | None, X: Any) -> Iterator[Any]:
     from mixwell.sources.dask import from_files
 
     with Client(address, timeout=_CONNECTING_SECONDS):
-        yield from_files(X)
+        yield from_files
 
 
 def _fit_table(plan: Plan) -> Findings:
     inputs, address = plan.inputs, plan.request.scheduler
     X = inputs.source() if inputs.table.is_large or address else inputs.source_of(inputs.whole())
-    with _on_cluster(address, X) as rows:
-        found = fit_one(plan, rows)
+    with _workers_at(address) as placed:
+        found = fit_one(plan, placed(X)) if plan.specs else find_clusters(plan, X, placed)
         found.examine(inputs.frames)
-    found.X = X  # The cluster is no longer at hand.
+    found.X = X  # The workers are no longer at hand.
     tell("Warning", *filter(None, [found.result.warning]))
     return found
 
@@ -111,7 +114,7 @@ def _draw(request: Request, inputs: Inputs, found: Findings) -> None:
         from mixwell.presentation.plots import save_plot
 
         with surviving("--plot", found.failures), working("Drawing"):
-            save_plot(found.result, found.X, request.plot)
+            save_plot(found.answer, found.X, request.plot)
     if request.animate:
         from mixwell.presentation.animation import animate
 
@@ -123,5 +126,5 @@ def _draw(request: Request, inputs: Inputs, found: Findings) -> None:
         options = found.evidence | {"left_out": inputs.left_out, "notes": inputs.notes}
         with surviving("--report", found.failures), working("Writing the report"):
             report(
-                found.result, found.X, request.report, title=Path(inputs.table.name).name, **options
+                found.answer, found.X, request.report, title=Path(inputs.table.name).name, **options
             )

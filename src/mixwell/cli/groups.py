@@ -29,6 +29,8 @@ _MOST_LOCATED = 20  # Finding a row's line reads the file up to it.
 class Groups:
     """The findings of each group. `failed` has the reason for each group that has none."""
 
+    clustering = None
+
     def __init__(self, plan: Plan) -> None:
         self.plan, self.by, self.frame = plan, plan.inputs.roles["--by"], plan.inputs.whole()
         if not (rows := rows_by_group(self.frame[self.by])):

@@ -51,6 +51,18 @@ def named_columns(table: Table, typed: Names) -> list[str]:
     return find_columns(table, split_names(table, typed))
 
 
+def assigned_columns(table: Table, typed: Names, usage: str) -> dict[str, str]:
+    """The word for each column, from entries such as "A,B=word"."""
+    words: dict[str, str] = {}
+    for entry in typed:
+        columns, _, word = entry.rpartition("=")
+        names = named_columns(table, (columns,))
+        if not names or words.keys() & names:
+            raise click.UsageError(f"{usage}, once for each column.")
+        words |= dict.fromkeys(names, word.strip().lower())
+    return words
+
+
 def columns_for(table: Table, names: Mapping[str, str]) -> dict[str, str]:
     """The same mapping, with the table's own spelling of each column."""
     return dict(zip(names, find_columns(table, names.values()), strict=True))
@@ -93,6 +105,11 @@ class Inputs:
         for role in self.roles.keys() & _WEIGHTS:
             if table.kinds[name := self.roles[role]] != "number" or name in classes:
                 raise TableError(f"{role} needs a column of numbers, which {name!r} is not.")
+
+    def leave_out(self, reasons: Mapping[str, str]) -> None:
+        self.columns = [name for name in self.columns if name not in reasons]
+        every = {**self.left_out, **reasons}
+        self.left_out = {name: every[name] for name in self.table.columns if name in every}
 
     def frames(self, *columns: str) -> Iterable[pl.DataFrame]:
         """All rows of these columns, or of all that are used. A large table comes in parts."""
@@ -153,12 +170,12 @@ class Inputs:
             )
         return frame
 
-    def source(self) -> Source:
-        """All rows with what is given for each, to be read a part at a time."""
+    def source(self, others: Sequence[str] = (), as_text: Sequence[str] = ()) -> Source:
+        """All rows with what is given for each and the columns `others`, a part at a time."""
         from mixwell.sources.files import Files
 
         per_row = {key: self._values(key, pl.col(name)) for key, name in self.by_row.items()}
-        return Files(self.table, self.columns, self.as_text, **per_row)
+        return Files(self.table, [*self.columns, *others], [*self.as_text, *as_text], **per_row)
 
     @property
     def notes(self) -> list[str]:
@@ -181,14 +198,9 @@ class Inputs:
 
 
 def _column_families(table: Table, request: Request) -> dict[str, str]:
-    families = {name: family_for("counts") for name in named_columns(table, request.counts)}
-    for entry in request.column_family:
-        columns, _, family = entry.rpartition("=")
-        names = named_columns(table, (columns,))
-        if not names or families.keys() & names:
-            raise click.UsageError("--column-family takes COLUMN=FAMILY, once for each column.")
-        families |= dict.fromkeys(names, family.strip().lower())
-    return families
+    counts = [f"{','.join(request.counts)}={family_for('counts')}"] * any(request.counts)
+    typed = (*counts, *request.column_family)
+    return assigned_columns(table, typed, "--column-family takes COLUMN=FAMILY")
 
 
 def _ends_in_total(column: pl.Series) -> bool:

@@ -1,7 +1,7 @@
 """From the options of `fit` to the specifications that they ask for."""
 
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from itertools import product
 from typing import Any
 
@@ -10,21 +10,25 @@ import click
 from mixwell.cli.inputs import Inputs, family_for, named_columns, split_names
 from mixwell.cli.messages import OPTIONS, describe
 from mixwell.cli.options import Request
-from mixwell.files import TableError, find_columns
+from mixwell.files import Table, TableError, find_columns
 from mixwell.model.spec import Spec
 from mixwell.storage.starts import Start
 
 
 @dataclass(frozen=True)
 class Plan:
-    """`selects` tells whether to choose among the `specs` and `sizes`, or to fit the one."""
+    """`selects` tells whether to choose among the `specs` and `sizes`, or to fit the one.
+
+    Without `specs` it is to find clusters, with the `treatments` of columns that were asked for.
+    """
 
     request: Request
     inputs: Inputs
-    start: Start | None
-    specs: list[Spec]
-    sizes: list[int] | None
-    selects: bool
+    start: Start | None = None
+    specs: list[Spec] = field(default_factory=list)
+    sizes: list[int] | None = None
+    selects: bool = False
+    treatments: dict[str, str] = field(default_factory=dict)
 
 
 def families_of(request: Request, start: Start | None) -> list[Spec]:
@@ -52,7 +56,7 @@ def make_plan(request: Request, inputs: Inputs, families: list[Spec], start: Sta
         raise click.UsageError(
             f"--start has {start.size} components, and needs one -k, --family and --covariance."
         )
-    _require_fitted(inputs, OPTIONS["families"], list(inputs.families))
+    require_fitted(inputs, OPTIONS["families"], list(inputs.families))
     settings = {
         "n_components": sizes and not selects and sizes[0],
         "covariance_type": next(iter(request.covariance), None),
@@ -95,24 +99,29 @@ def _misplaced(option: str, specs: list[Spec]) -> click.UsageError:
     return click.UsageError(f"{option} does not apply to --family {names}.")
 
 
+def has_cofactor(table: Table, entry: str) -> bool:
+    """Whether an entry of --asinh is like "A:5"."""
+    return entry not in table.columns and ":" in entry
+
+
 def _transforms(request: Request, inputs: Inputs) -> dict[str, Any]:
     table = inputs.table
     transforms: dict[str, Any] = dict.fromkeys(named_columns(table, request.log), "log")
-    _require_fitted(inputs, "--log", list(transforms))
+    require_fitted(inputs, "--log", list(transforms))
     for entry in split_names(table, request.asinh):
         name, cofactor = entry, request.cofactor or 1.0
-        if entry not in table.columns and ":" in entry:
+        if has_cofactor(table, entry):
             name, _, typed = entry.rpartition(":")
             cofactor = click.FLOAT(typed)
         [name] = find_columns(table, [name])
-        _require_fitted(inputs, "--asinh", [name])
+        require_fitted(inputs, "--asinh", [name])
         if name in transforms or not 0 < cofactor < math.inf:
             raise click.UsageError(f"{name!r} takes one transform, and a positive cofactor.")
         transforms[name] = ("asinh", cofactor)
     return transforms
 
 
-def _require_fitted(inputs: Inputs, option: str, names: list[str]) -> None:
+def require_fitted(inputs: Inputs, option: str, names: list[str]) -> None:
     for name in names:
         if name not in inputs.columns:
             raise TableError(

@@ -15,6 +15,7 @@ from mixwell.clustering.tree import Tree
 from mixwell.model.result import Result
 from mixwell.storage.values import by_column, plain, typed
 
+_N_STATISTICS = 4  # of a column of numbers: the quartiles and the mean
 _Count = Annotated[int, Meta(ge=1)]
 _Share = Annotated[float, Meta(ge=0, le=1.000001)]  # a mean of shares may round up
 _Choice: Any = Literal[CHOICES]
@@ -90,6 +91,8 @@ def clustering_in(document: Mapping[str, Any], mixture: Result) -> Clustering | 
     settings["columns"] = settings["columns"] and by_column(settings["columns"], document)
     if settings["names"] is not None:
         _check_each("settings.names", settings["names"], n_clusters)
+    if found["description"]:
+        _check_description(found["description"], n_clusters)
     found |= {
         "tree": _tree(found["tree"], size),
         "doubt": found["doubt"] and _doubt(found["doubt"], n_clusters),
@@ -105,6 +108,22 @@ def _check_each(key: str, values: list[Any], n_clusters: int) -> None:
             f"clustering.{key} must have an entry for each cluster, but has {len(values)} where "
             f"n_clusters is {n_clusters}."
         )
+
+
+def _check_description(given: Description, n_clusters: int) -> None:
+    _check_each("description.sizes", given.sizes, n_clusters)
+    _check_each("description.mean_probabilities", given.mean_probabilities, n_clusters)
+    sizes = np.array([*given.sizes, given.n_outliers])
+    if not (sizes.min() >= 0 and 0 < sizes.sum() < np.inf):
+        raise ValueError("clustering.description.sizes and n_outliers must be numbers of rows.")
+    for i, column in enumerate(given.columns):
+        key, width = f"description.columns[{i}]", len(column.levels) or _N_STATISTICS
+        if len(column.values) != n_clusters + 1 or set(map(len, column.values)) - {0, width}:
+            raise ValueError(
+                f"clustering.{key}.values must have {n_clusters + 1} lines of {width} numbers."
+            )
+        if not column.levels:
+            _check_each(f"{key}.contrasts", column.contrasts, n_clusters)
 
 
 def _tree(given: _Tree, size: int) -> Tree:

@@ -1,0 +1,129 @@
+"""`mixwell fit` where no option names a model: find the clusters."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import click
+
+from mixwell.cli.findings import Findings
+from mixwell.cli.inputs import Inputs, assigned_columns, named_columns, split_names
+from mixwell.cli.messages import reworded
+from mixwell.cli.options import Request
+from mixwell.cli.planning import Plan, has_cofactor, require_fitted
+from mixwell.cli.saved import with_names
+from mixwell.cli.terminal import working
+from mixwell.clustering.columns import CHOICES
+from mixwell.clustering.description import described
+from mixwell.clustering.fitting import cluster
+from mixwell.clustering.result import Clustering
+from mixwell.files import Table, TableError
+from mixwell.files.cells import column_of
+from mixwell.messages import listed
+
+# The options that say what a model is or how to fit it, and which clusters could not honour.
+_OF_A_MODEL = (
+    *("sizes", "family", "covariance", "criterion", "start", "noise", "dof", "shared_dof", "fix"),
+    *("labels", "test", "bootstrap", "by", "inputs", "mixing", "column_family", "cofactor"),
+    *("starts", "max_iter", "trace", "animate"),
+)
+_SPELT = {"sizes": "-k", "inputs": "--input"}
+_OF_CLUSTERS = ("clusters", "names", "treat")
+_TREATED_AS = {"log": "skewed", "asinh": "skewed", "categorical": "category"}
+_TREATED_AS |= {"counts": "measurement"}
+_WORTH_TABULATING = ("text", "two-valued", "excluded", "not asked for")
+
+
+def finds_clusters(request: Request, table: Table) -> bool:
+    naming = [
+        _SPELT.get(name, "--" + name.replace("_", "-"))
+        for name in _OF_A_MODEL
+        if getattr(request, name) or getattr(request, name) == ""
+    ]
+    naming += ["a cofactor"] * any(
+        has_cofactor(table, e) for e in split_names(table, request.asinh)
+    )
+    for name in _OF_CLUSTERS:
+        if naming and getattr(request, name):
+            raise click.UsageError(
+                f"--{name} can't be combined with {naming[0]}, which asks for a model's components "
+                "in place of clusters."
+            )
+    return not naming
+
+
+def plan_clusters(request: Request, table: Table) -> Plan:
+    """Beside numbers, categories are fitted only where an option names them."""
+    asked = _treatments(request, table)
+    ignored = [name for name, (_, kind) in asked.items() if kind == "ignored"]
+    asked = {name: given for name, given in asked.items() if name not in ignored}
+    treatments = {name: kind for name, (_, kind) in asked.items()}
+    declared = [name for name, kind in treatments.items() if kind == "category"]
+    named = named_columns(table, request.columns)
+    choosing = {
+        "columns": (*named, *treatments) if named else (),
+        "exclude": (*request.exclude, *ignored),
+        "categorical": tuple(declared),
+        "counts": (),
+    }
+    inputs = Inputs(table, Request(**vars(request) | choosing), "any", None)
+    categories = _categories(inputs, declared)
+    wanted = {*named, *(name for name, kind in treatments.items() if kind != "skewed")}
+    if set(inputs.columns) - {*categories, *declared}:
+        inputs.leave_out({name: why for name, why in categories.items() if name not in wanted})
+        treatments = dict.fromkeys((n for n in categories if n in wanted), "category") | treatments
+    for name, (option, kind) in asked.items():
+        require_fitted(inputs, option, [name])
+        if kind != "category" and table.kinds[name] != "number":
+            raise TableError(f"{option} needs a column of numbers, which {name!r} is not.")
+    return Plan(request, inputs, treatments=treatments)
+
+
+def _treatments(request: Request, table: Table) -> dict[str, tuple[str, str]]:
+    """For each column that an option speaks of, the option and the treatment."""
+    treated = assigned_columns(table, request.treat, "--treat takes COLUMN=KIND")
+    for kind in set(treated.values()) - set(CHOICES):
+        raise click.UsageError(f"--treat takes the kinds {listed(CHOICES)}; got {kind!r}.")
+    asked = {name: ("--treat", kind) for name, kind in treated.items()}
+    for option, kind in _TREATED_AS.items():
+        for name in named_columns(table, getattr(request, option)):
+            if (other := asked.setdefault(name, (f"--{option}", kind)))[1] != kind:
+                raise click.UsageError(f"{other[0]} and --{option} disagree about {name!r}.")
+    return asked
+
+
+def _categories(inputs: Inputs, declared: list[str]) -> dict[str, str]:
+    """The other columns that hold categories, each with how that shows."""
+    kinds = {name: inputs.table.kinds[name] for name in inputs.columns if name not in declared}
+    few: dict[str, set[float]] = {name: set() for name, kind in kinds.items() if kind == "number"}
+    for frame in inputs.frames(*few) if few else ():
+        for name, values in few.items():
+            values.update(column_of(frame, name).drop_nulls().unique().head(3))
+        if not (few := {name: values for name, values in few.items() if len(values) < 3}):
+            break
+    text = {name: "text" for name, kind in kinds.items() if kind != "number"}
+    return text | {name: "two-valued" for name, values in few.items() if len(values) == 2}
+
+
+def find_clusters(plan: Plan, X: Any, placed: Callable[[Any], Any]) -> Findings:
+    """`placed` puts a source where the work is to be done."""
+    request = plan.request
+    with working("Finding clusters"):
+        found = cluster(
+            placed(X),
+            n_clusters=request.clusters,
+            columns=plan.treatments or None,
+            random_state=request.seed,
+            n_jobs=request.threads,
+        )
+        found = _described(with_names(found, request.names), plan.inputs, placed)
+    found = replace(found, notes=list(map(reworded, found.notes)))
+    return Findings(plan, X, found.mixture, clusters=found)
+
+
+def _described(found: Clustering, inputs: Inputs, placed: Callable[[Any], Any]) -> Clustering:
+    others = [name for name, why in inputs.left_out.items() if why in _WORTH_TABULATING]
+    try:
+        return described(found, placed(inputs.source(others)))
+    except TableError:  # A stray word among numbers may be why a column was left out.
+        return described(found, placed(inputs.source(others, as_text=others)))
