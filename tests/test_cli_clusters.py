@@ -139,7 +139,8 @@ def test_pictures_of_clusters(mixwell, people):
     outcome = mixwell("fit people.csv --truth group --names many,few --plot p.svg --report r.html")
     assert outcome.code == 0, outcome.err
     assert "few" in Path("p.svg").read_text()
-    assert "Leeds" in Path("r.html").read_text()
+    for text in outcome.out, Path("r.html").read_text():
+        assert ("Leeds" in text, "--treat x=skewed" in text, "columns=" in text) == (1, 1, 0)
 
 
 def test_a_large_file_and_workers_give_the_same_clusters(mixwell, people, monkeypatch):

@@ -79,7 +79,8 @@ class Findings:
         """As the summary and the report take it."""
         request = self.plan.request
         found = {name: getattr(self, name) for name in ("truth", "selection", "bootstrap", "test")}
-        return found | {"trace": request.trace and (self.steps or True), "full": request.full}
+        trace = request.trace and (self.steps or True)
+        return found | {"trace": trace, "full": request.full, "wording": reworded}
 
     def summary(self) -> Summary:
         request, inputs = self.plan.request, self.plan.inputs

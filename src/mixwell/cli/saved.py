@@ -7,6 +7,7 @@ from itertools import islice
 
 import click
 
+from mixwell.cli.messages import reworded
 from mixwell.cli.options import Names
 from mixwell.cli.terminal import print_summary, write_json
 from mixwell.clustering.result import Clustering
@@ -69,7 +70,8 @@ def run_show(model: str, names: Names, group: str | None, full: bool, json: bool
         write_json(saved.document | ({} if saved.by else to_document(one)), "-")
         return
     if not saved.by:
-        print_summary(summarise(one, left_out=saved.left_out, full=full), sys.stdout)
+        summary = summarise(one, left_out=saved.left_out, full=full, wording=reworded)
+        print_summary(summary, sys.stdout)
         return
     each = (
         summarise(result, title=f"{saved.by} {name}", full=full)

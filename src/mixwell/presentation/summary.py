@@ -1,7 +1,7 @@
 """A fitted model as a person reads it."""
 
 import math
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
@@ -41,6 +41,7 @@ def summarise(
     title: str | None = None,
     trace: Sequence[Any] | bool = False,
     full: bool = False,
+    wording: Callable[[str], str] = str,
     **per_row: Any,
 ) -> Summary:
     """Describe a fitted estimator, the result of a fit, or a clustering.
@@ -61,6 +62,8 @@ def summarise(
         List the log-likelihood by iteration; from `iterations`, the components too.
     full : bool
         Don't shorten long tables.
+    wording : function
+        Puts each remark, which may name settings, in a front end's own words.
     """
     heading = f"{title}: " * bool(title)
     if clustering := as_clustering(model):
@@ -74,7 +77,7 @@ def summarise(
             truth = compare_on(clustering.mixture, clustering.labels, X, truth, per_row)
             names = [*portrait.names, "outliers"]
             sections.insert(-2, evidence.truth_section(truth, full, names, "cluster"))
-        return _summary(heading + portrait.heading, sections)
+        return _summary(heading + portrait.heading, sections, wording)
     view = View(model)
     per_row = view.result.spec.checked_inputs(per_row)
     fitted, given = view.result, None if X is None else _on_rows(view.result, X, per_row)
@@ -101,10 +104,11 @@ def summarise(
         sections.append(bootstrap_section(view, bootstrap, full))
     if trace:
         sections.append(evidence.trace_section(view, trace))
-    return _summary(heading + _heading(view), sections)
+    return _summary(heading + _heading(view), sections, wording)
 
 
-def _summary(heading: str, sections: list[Section]) -> Summary:
+def _summary(heading: str, sections: list[Section], wording: Callable[[str], str]) -> Summary:
+    sections = [replace(s, remarks=list(map(wording, s.remarks))) for s in sections]
     return Summary(Document(heading, [s for s in sections if s.rows or s.remarks]))
 
 
