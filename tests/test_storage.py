@@ -231,7 +231,7 @@ def test_a_clustering_opens_whole(name, tmp_path):
     assert from_document(document).score(X) == fitted.mixture_.score(X)
 
 
-THREE = {"weights": [0.2, 0.3, 0.5], "means": [0, 1, 9], "covariances": [1, 1, 1], "n_clusters": 2}
+THREE = {"weights": [0.3, 0.3, 0.4], "means": [0, 1, 9], "covariances": [1, 1, 1], "n_clusters": 2}
 TREE = {"merges": [[0, 1], [2, 3]], "heights": [0.1, 5]}
 DOUBT = {"resampled": [1, 1], "restructured": [1, 1], "counts": {"2": 1}}
 SIZES = {"sizes": [5, 5], "n_outliers": 0, "mean_probabilities": [1, 1], "columns": []}
@@ -265,5 +265,6 @@ def test_clusters_typed_by_hand_need_only_their_tree():
     ],
 )
 def test_inconsistent_clusters_are_refused(change, message):
+    n_clusters = change.get("n_clusters", 2)
     with pytest.raises(ValueError, match=message):
-        from_document(THREE | change | {"clustering": {"tree": TREE} | change})
+        from_document(THREE | {"n_clusters": n_clusters, "clustering": {"tree": TREE} | change})
