@@ -16,7 +16,6 @@ from mixwell.cli.terminal import working
 from mixwell.clustering.columns import CHOICES
 from mixwell.clustering.description import described
 from mixwell.clustering.fitting import cluster
-from mixwell.clustering.result import Clustering
 from mixwell.files import Table, TableError
 from mixwell.files.cells import column_of
 from mixwell.messages import listed
@@ -106,8 +105,8 @@ def _categories(inputs: Inputs, declared: list[str]) -> dict[str, str]:
 
 
 def find_clusters(plan: Plan, X: Any, placed: Callable[[Any], Any]) -> Findings:
-    """`placed` puts a source where the work is to be done."""
-    request = plan.request
+    """`placed` puts a source where the work is done. The findings' X has the other columns too."""
+    request, inputs = plan.request, plan.inputs
     with working("Finding clusters"):
         found = cluster(
             placed(X),
@@ -116,14 +115,10 @@ def find_clusters(plan: Plan, X: Any, placed: Callable[[Any], Any]) -> Findings:
             random_state=request.seed,
             n_jobs=request.threads,
         )
-        found = _described(with_names(found, request.names), plan.inputs, placed)
-    found = replace(found, notes=list(map(reworded, found.notes)))
+        found = replace(with_names(found, request.names), notes=list(map(reworded, found.notes)))
+        others = [name for name, why in inputs.left_out.items() if why in _WORTH_TABULATING]
+        try:
+            found = described(found, placed(X := inputs.source(others)))
+        except TableError:  # A stray word among numbers may be why a column was left out.
+            found = described(found, placed(X := inputs.source(others, as_text=others)))
     return Findings(plan, X, found.mixture, clusters=found)
-
-
-def _described(found: Clustering, inputs: Inputs, placed: Callable[[Any], Any]) -> Clustering:
-    others = [name for name, why in inputs.left_out.items() if why in _WORTH_TABULATING]
-    try:
-        return described(found, placed(inputs.source(others)))
-    except TableError:  # A stray word among numbers may be why a column was left out.
-        return described(found, placed(inputs.source(others, as_text=others)))

@@ -89,7 +89,8 @@ def _fit_table(plan: Plan) -> Findings:
     with _workers_at(address) as placed:
         found = fit_one(plan, placed(X)) if plan.specs else find_clusters(plan, X, placed)
         found.examine(inputs.frames)
-    found.X = X  # The workers are no longer at hand.
+    if plan.specs:
+        found.X = X  # The workers are no longer at hand.
     tell("Warning", *filter(None, [found.result.warning]))
     return found
 
