@@ -82,7 +82,7 @@ def test_what_is_saved_is_shown_applied_and_sampled(mixwell, people):
     assert new.cluster_name.tolist() == ["often", "seldom", "outlier"]
     drawn = mixwell("sample model.json -n 200 --seed 0").table
     assert (drawn.cluster == (drawn.x > 24.5)).all()
-    assert "--names has 3 names for 2 clusters" in mixwell("show model.json --names a,b,c").err
+    assert "each of the 2 clusters; it has 3" in mixwell("show model.json --names a,b,c").err
     restarted = mixwell("fit people.csv --start model.json --json").json
     assert "n_clusters" not in restarted
     assert restarted["n_components"] == len(load("model.json").mixture_.weights_)
@@ -127,10 +127,17 @@ def test_a_stray_word_in_a_column_that_is_left_out_does_no_harm(mixwell, people)
     assert mixwell("fit stray.csv --exclude z --json").json["n_clusters"] == 2
 
 
+def test_a_near_copy_is_not_needed_again(mixwell, people):
+    people.assign(z=people.x + people.y).to_csv("summed.csv", index=False)
+    document = mixwell("fit summed.csv --truth group --json -o model.json --assign rows.csv").json
+    assert "copy" in document["clustering"]["treatments"].values()
+    assert mixwell("predict model.json summed.csv").out == Path("rows.csv").read_text()
+
+
 @pytest.mark.parametrize(("option", "total"), [("--frequency", 500), ("--weights", 300)])
 def test_weights_set_the_sizes(mixwell, people, option, total):
     people.assign(n=1 + 2 * people.group).to_csv("counted.csv", index=False)
-    document = mixwell(f"fit counted.csv {option} n --json").json
+    document = mixwell(f"fit counted.csv {option} n --clusters 2 --json").json
     sizes = document["clustering"]["description"]["sizes"]
     assert sizes == approx([0.6 * total, 0.4 * total], abs=4)
 

@@ -64,7 +64,7 @@ FILES = {
         ("predict faithful.csv saved-gaussian.json", 1, "faithful.csv: It is damaged or is not"),
         ("show cut.json", 1, "cut.json: It is damaged"),
         ("show absent.json", 1, "absent.json: No such file"),
-        ("fit faithful.csv --names a,b,c -o m", 1, "--names has 3 names for 2 clusters"),
+        ("fit faithful.csv --names a,b,c -o m", 1, "each of the 2 clusters; it has 3"),
         ("fit holes.csv --treat c=measurement", 1, "--treat needs a column of numbers"),
         ("fit faithful.csv --log waiting --exclude waiting", 1, "which is left out (excluded)"),
         ("fit signs.csv --weights w", 1, "line 6, column 'w': found -3"),

@@ -11,7 +11,6 @@ from mixwell.cli.inputs import Inputs, assigned_columns, named_columns, split_na
 from mixwell.cli.messages import reworded
 from mixwell.cli.options import Request
 from mixwell.cli.planning import Plan, has_cofactor, require_fitted
-from mixwell.cli.saved import with_names
 from mixwell.cli.terminal import working
 from mixwell.clustering.columns import CHOICES
 from mixwell.clustering.description import described
@@ -115,10 +114,12 @@ def find_clusters(plan: Plan, X: Any, placed: Callable[[Any], Any]) -> Findings:
             random_state=request.seed,
             n_jobs=request.threads,
         )
-        found = replace(with_names(found, request.names), notes=list(map(reworded, found.notes)))
+        notes = list(map(reworded, found.notes))
+        found = replace(found.named(list(request.names) or None), notes=notes)
         others = [name for name, why in inputs.left_out.items() if why in _WORTH_TABULATING]
         try:
             found = described(found, placed(X := inputs.source(others)))
         except TableError:  # A stray word among numbers may be why a column was left out.
             found = described(found, placed(X := inputs.source(others, as_text=others)))
+    inputs.columns = list(found.mixture.model.encoding.names or ())  # less any near copies
     return Findings(plan, X, found.mixture, clusters=found)

@@ -83,6 +83,7 @@ class Inputs:
         self.table, self._sizes = table, request.sizes
         self._doubts: list[str] = []
         self._is_default_family = kind == "measurements" and not (request.family or request.start)
+        self._would_take_text = self._is_default_family or kind == "any"
         self.side = columns_for(table, request.inputs)
         typed = {f"--{role}": getattr(request, role) for role in _ROLES}
         self.roles = columns_for(table, {k: name for k, name in typed.items() if name is not None})
@@ -185,7 +186,7 @@ class Inputs:
                 "A two-valued column would split the rows by itself. Name it in --columns or "
                 "--categorical to fit it."
             )
-        if self._is_default_family and list(self.left_out.values()).count("text") > 1:
+        if self._would_take_text and list(self.left_out.values()).count("text") > 1:
             notes.append(
                 f"To fit the text columns too, as categories, use --family {family_for('any')}."
             )

@@ -2,7 +2,6 @@
 
 import sys
 from collections.abc import Iterable, Mapping
-from dataclasses import replace
 from itertools import islice
 
 import click
@@ -10,7 +9,6 @@ import click
 from mixwell.cli.messages import reworded
 from mixwell.cli.options import Names
 from mixwell.cli.terminal import print_summary, write_json
-from mixwell.clustering.result import Clustering
 from mixwell.messages import listed
 from mixwell.model.criteria import bic
 from mixwell.model.result import Result
@@ -50,17 +48,7 @@ class Saved:
             clustering = None if self.by else clustering_in(self.document, self.models[""])
         if names and not clustering:
             raise click.UsageError(f"--names needs clusters, but {path} has only components.")
-        self.clustering = clustering and with_names(clustering, names)
-
-
-def with_names(clustering: Clustering, names: Names) -> Clustering:
-    """With these names for its clusters, if any are given."""
-    if not names:
-        return clustering
-    if len(names) != clustering.n_clusters:
-        given, found = counted(len(names), "name"), counted(clustering.n_clusters, "cluster")
-        raise ValueError(f"--names has {given} for {found}.")
-    return replace(clustering, settings={**clustering.settings, "names": list(names)})
+        self.clustering = clustering.named(list(names)) if clustering and names else clustering
 
 
 def run_show(model: str, names: Names, group: str | None, full: bool, json: bool) -> None:
