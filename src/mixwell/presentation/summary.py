@@ -41,7 +41,7 @@ def summarise(
     title: str | None = None,
     trace: Sequence[Any] | bool = False,
     full: bool = False,
-    wording: Callable[[str], str] = str,
+    wording: Callable[[str], str] = lambda remark: remark,
     **per_row: Any,
 ) -> Summary:
     """Describe a fitted estimator, the result of a fit, or a clustering.
