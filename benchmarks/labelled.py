@@ -55,6 +55,10 @@ def further(unseen):
     for place, (name, (label, columns)) in enumerate(FURTHER.items()):
         if (place % 3 == 2) == unseen:
             table = data(*name.split("/")).drop(columns="rownames", errors="ignore")
-            X = table[columns.split()] if columns else table.drop(columns=label).select_dtypes("number")
+            X = (
+                table[columns.split()]
+                if columns
+                else table.drop(columns=label).select_dtypes("number")
+            )
             whole = X.notna().all(axis=1) & table[label].notna()
             yield name, X[whole].to_numpy(float), pd.factorize(table[label][whole])[0][None]

@@ -11,7 +11,7 @@ from mixwell._types import Array
 from mixwell.clustering.agreement import best_jaccard
 from mixwell.clustering.deciding import Answer, Judge
 from mixwell.clustering.ladder import Rung
-from mixwell.clustering.result import Doubt
+from mixwell.clustering.result import STABLE, Doubt
 from mixwell.clustering.tree import Tree
 from mixwell.compute.rows import Rows
 from mixwell.engine.batch import make_plan
@@ -21,7 +21,6 @@ from mixwell.messages import listed
 from mixwell.sources.base import InMemory
 
 _RESAMPLES, _RULE = 10, Rule(30)
-_STABLE = 0.75  # the mean Jaccard index from which a cluster counts as stable (Hennig 2007)
 
 
 class Verdict(NamedTuple):
@@ -46,18 +45,23 @@ def verdict(judge: Judge, rows: Rows, count: int | None, rng: np.random.Generato
     by_valleys = Answer.of(answer.rung, regrouped(answer.rung) * answer.count + answer.clusters)
     regroup = regrouped if by_valleys.count == answer.count else None
     tree = judge.merging(answer.rung).tree(answer.clusters)
-    counts = [one.count for one in free]
+    counts = [one.count for one in (free if count and len(free) > 1 else free[1:])]
     return _weighed(
         answer.rung, tree, answer.count, rows, list(rivals.values()), counts, regroup, rng
     )
 
 
 def verdict_on(
-    rung: Rung, tree: Tree, rows: Rows, count: int | None, rng: np.random.Generator
+    rung: Rung,
+    tree: Tree,
+    rows: Rows,
+    count: int | None,
+    counts: list[int],
+    rng: np.random.Generator,
 ) -> Verdict:
     """On any other components, of which those that the tree joins below 1 form a cluster."""
     count = count or 1 + int((tree.heights >= 1).sum())
-    return _weighed(rung, tree.cut_at(count), count, rows, [], [count], None, rng)
+    return _weighed(rung, tree.cut_at(count), count, rows, [], counts, None, rng)
 
 
 def _weighed(
@@ -78,7 +82,7 @@ def _weighed(
     refits = _refits(rung, rows, rng) if count > 1 else [rung]
     resampled = repeated([Answer(r, regroup(r) if regroup else answer.clusters) for r in refits])
     shares = {n: votes / len(counts) for n, votes in Counter(counts).most_common()}
-    doubt = Doubt(resampled, repeated(rivals) if rivals else resampled, shares)
+    doubt = Doubt(resampled, repeated(rivals) if rivals else None, shares)
     return Verdict(answer, tree, doubt, _sentences(doubt, count))
 
 
@@ -95,11 +99,11 @@ def _refits(rung: Rung, rows: Rows, rng: np.random.Generator) -> list[Rung]:
 
 def _sentences(doubt: Doubt, count: int) -> list[str]:
     notes, others = [], [str(n) for n in doubt.counts if n != count]
-    if count == 1 and count in doubt.counts:
-        notes.append("The rows form one cluster: no valley or change of shape parts them.")
-    if others and doubt.counts.get(count, 0) <= 0.5:
+    if count == 1 and (count in doubt.counts or not others):
+        notes.append("The rows form one cluster: nothing in them shows a split.")
+    if others and doubt.counts.get(count, 0) < 0.5:
         notes.append(f"The number of clusters is in doubt: other models find {listed(others)}.")
-    if n_loose := int((doubt.stability < _STABLE).sum()) * (count > 1):
+    if n_loose := int((doubt.stability < STABLE).sum()) * (count > 1):
         loose = f"{n_loose} of the {count} clusters {'is' if n_loose == 1 else 'are'} unstable"
         notes.append(f"{loose}: other fits draw the borders elsewhere.")
     return notes

@@ -1,8 +1,9 @@
 """`cluster` and `from_result`: from a table, or a mixture of it, to a clustering."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from functools import partial
+from operator import itemgetter
 from typing import Any
 
 import numpy as np
@@ -14,7 +15,7 @@ from mixwell.clustering.ladder import Ladder, Rung, untied
 from mixwell.clustering.lifting import lifted
 from mixwell.clustering.merging import by_links
 from mixwell.clustering.result import Clustering, least_score
-from mixwell.clustering.sample import Sample, sample_for
+from mixwell.clustering.sample import sample_for
 from mixwell.data import tables
 from mixwell.data.blocks import Reader
 from mixwell.data.encoding import Encoding
@@ -32,6 +33,7 @@ from mixwell.sources.base import Chunk, Source
 from mixwell.sources.opening import open_source
 
 _OUTNUMBERING = 3  # so many times more categories than other columns are what the table is about
+_FEW_CODES = 4
 _WIDE = 300  # columns, beyond which the components share one matrix
 
 
@@ -92,14 +94,17 @@ def _settled(chunks: Source, table: Any, whole: Encoding, columns: Any) -> dict[
     if hasattr(table, "indptr"):
         raise TypeError("MixtureClustering takes no sparse data. Pass X.toarray().")
     rest = [j for j in range(whole.n_columns) if j not in kinds]
-    values = distinct_values(chunks, [j for j in rest if tables.is_numeric(table, j)], 2)
-    labels = [j for j in rest if j not in values or len(values[j]) == 2]
-    n_numbers = sum(len(own) > 2 for own in values.values())
-    n_numbers += sum(kind not in ("category", "ignored") for kind in kinds.values())
-    unnamed_text = not whole.names and len(values) < len(rest)
-    fitted = len(labels) > _OUTNUMBERING * n_numbers or unnamed_text
-    if not whole.names and "category" in kinds.values():
-        fitted = True
+    values = distinct_values(chunks, [j for j in rest if tables.is_numeric(table, j)], _FEW_CODES)
+    most = min(_FEW_CODES, table.shape[0] // 3)
+    coded = [j for j, own in values.items() if len(own) <= most and all(v % 1 == 0 for v in own)]
+    labels = [j for j in rest if j not in values or len(values[j]) == 2 <= most]
+    numbers = [j for j in values if j not in labels and len(values[j]) > 1]
+    numbers += [j for j, kind in kinds.items() if kind not in ("category", "ignored")]
+    if {*numbers} <= {*coded} and len(labels) + len(numbers) > 1:  # nothing but a few codes
+        labels, numbers = [*labels, *numbers], []
+    # Without names, a model can leave no column out beside categories.
+    forced = not whole.names and (len(values) < len(rest) or "category" in kinds.values())
+    fitted = forced or len(labels) > _OUTNUMBERING * len(numbers)
     return kinds | dict.fromkeys(labels, "category" if fitted else "label")
 
 
@@ -117,9 +122,9 @@ def _of_measurements(
     ladder.climb(count)
     judge = Judge(list(ladder.rungs.values()), ladder.neighbours.points, features.rows.row_weights)
     verdict = doubt.verdict(judge, features.rows, count, rng)
-    model = lifted(spec, encoding, features, verdict.answer.rung)
-    rows = model[1].rows(Chunk(_as_given(sample, encoding, model[1].encoding)))[0]
-    result = Result(*model, n_rows=sample.n_rows)
+    spec, model = lifted(spec, encoding, features, verdict.answer.rung)
+    own = sample.rows.values[:, [encoding.place(key) for key in model.encoding.keys]]
+    rows, result = model.rows(Chunk(own))[0], Result(spec, model, n_rows=sample.n_rows)
     total = result.likelihood(chunks)[0]
     separation = Separation.of(result.model.step, rows).scaled_to(sample.n_rows)
     result = replace(result, log_likelihood=total, converged=True, separation=separation)
@@ -129,10 +134,6 @@ def _of_measurements(
 
 def _reader(spec: Spec, encoding: Encoding) -> Reader:
     return Reader(encoding, spec.family_over(encoding), spec.mixing(), "MixtureClustering")
-
-
-def _as_given(sample: Sample, encoding: Encoding, narrower: Encoding) -> Any:
-    return sample.rows.values[:, [encoding.place(key) for key in narrower.keys]]
 
 
 def _of_classes(
@@ -162,9 +163,13 @@ def _of_classes(
         classes = Spec.of("mixed", families=families, transforms=transforms or None, **settings)
     else:
         classes = Spec.of("categorical", **settings)
-    result = rank([classes], chunks, count).winner
+    ranking = rank([classes], chunks, count)
+    result, rows = ranking.winner, [row for row in ranking.rows if row["aic"] is not None]
+    counts = [
+        min(rows, key=itemgetter(name))["n_components"] for name in ("aic", "icl") if not count
+    ]
     result = replace(result, spec=result.spec.replace(random_state=spec["random_state"]))
-    return _merged(result, chunks, result.model.size, rng), treatments
+    return _merged(result, chunks, result.model.size, rng, counts), treatments
 
 
 def from_result(
@@ -180,8 +185,13 @@ def from_result(
 
 
 def _merged(
-    result: Result, chunks: Source, count: int | None, rng: np.random.Generator
+    result: Result,
+    chunks: Source,
+    count: int | None,
+    rng: np.random.Generator,
+    counts: Sequence[int] = (),
 ) -> Clustering:
+    """`counts` are the numbers of clusters that other criteria chose."""
     model = result.model
     rows = model.reader.family_rows(sample_for(chunks, model.reader, None, rng).rows)
     batch = model.batch._replace(weights=model.batch.weights / model.batch.weights.sum())
@@ -193,7 +203,7 @@ def _merged(
         verdict = doubt.verdict(judge, rows, None if too_many else count, rng)
     else:
         tree = by_links(rung.overlaps(rows))
-        verdict = doubt.verdict_on(rung, tree, rows, None if too_many else count, rng)
+        verdict = doubt.verdict_on(rung, tree, rows, None if too_many else count, list(counts), rng)
     found = Clustering(result, verdict.tree, verdict.answer.count, least_score(model, rows))
     if count and too_many:
         found.cut(count)  # which says why it can't

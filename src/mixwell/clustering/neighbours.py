@@ -1,6 +1,7 @@
 """Each row's nearest rows, which show how the data hang together without any model."""
 
 import functools
+
 import numpy as np
 from scipy.sparse import csr_array
 from scipy.sparse.csgraph import dijkstra

@@ -20,31 +20,33 @@ from mixwell.model.result import Result
 from mixwell.model.settings import check_number
 from mixwell.sources.base import Chunk
 
+STABLE = 0.75  # the mean Jaccard index from which a cluster counts as stable (Hennig 2007)
 _SPAN_CELLS, _RARE = 1 << 18, 1e-6
 
 
 class Doubt(NamedTuple):
     """How well other fits repeat the clusters.
 
-    The arrays hold each cluster's mean Jaccard index with its best match. `counts` has the share of
-    those fits that chose each number of clusters, the commonest first.
+    The arrays hold each cluster's mean Jaccard index with its best match, or None where there is no
+    other structure. `counts` has the share of those fits that chose each number of clusters.
     """
 
     resampled: Array
-    restructured: Array
+    restructured: Array | None
     counts: dict[int, float]
 
     @property
     def stability(self) -> Array:
-        return (self.resampled + self.restructured) / 2
+        other = self.resampled if self.restructured is None else self.restructured
+        return (self.resampled + other) / 2
 
 
 @dataclass(frozen=True, eq=False)
 class Clustering:
-    """`mixture` takes the user's table. A row whose relative score is under `least_score` is an outlier.
+    """`mixture` takes the user's table. An outlier's relative score is under `least_score`.
 
     `treatments` says how each column, by name or number, was taken: see `columns.TREATMENTS`.
-    `settings` are those of `MixtureClustering`, and `description` what the summary says of the rows.
+    `settings` are those of `MixtureClustering`, and `description` is for the summary.
     """
 
     mixture: Result
@@ -110,7 +112,8 @@ def relative_scores(model: Model, rows: Rows) -> Outputs:
     found, family = model.step.evaluate(rows, "scores", "posterior", "best"), model.family
     if not family.elliptical:
         return found._replace(scores=np.zeros(len(rows)))
-    centres, best = family.location(model.batch.params[0]), np.minimum(found.best, model.size - 1)
+    centres: Any = family.location(model.batch.params[0])
+    best = np.minimum(found.best, model.size - 1)
     if rows.gaps:
         tops = Rows(np.where(np.isnan(rows.values), np.nan, centres[best]), True)
         return found._replace(scores=found.scores - model.step.evaluate(tops, "scores").scores)

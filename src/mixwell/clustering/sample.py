@@ -5,6 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from mixwell._types import Array
 from mixwell.compute.rows import Rows, is_sparse
 from mixwell.data.blocks import Reader
 from mixwell.data.dataset import Dataset
@@ -13,6 +14,7 @@ from mixwell.sources.base import Source
 
 FEW_COLUMNS = 3  # up to which the rows can show a shape
 _MOST_ROWS, _MOST_WIDE_ROWS, _ROWS_FOR_EACH = 10_000, 4000, 100
+_FINE = 10  # times its least step: the usual one between the values of an unrounded column
 
 
 class Sample(NamedTuple):
@@ -43,8 +45,22 @@ def sample_for(
         total = int(weights.sum())
         marks = rng.choice(total, min(total, most), replace=False)
         order = order[np.cumsum(weights[order]).searchsorted(marks, "right")]
-        return Sample(replace(rows.take(order), weights=rows.weights[:0]), data.n_rows)
+        rows = rows.take(order)
+        worth = _worth_of_repeats(rows.values)
+        return Sample(
+            replace(rows, weights=np.full((int(worth < 1), len(rows)), worth)), data.n_rows
+        )
     rows = rows.take(rng.permutation(order)[:most])
     # As many rows' worth as would give a mean of the same precision.
     weights = rows.weights * (rows.weights.sum() / (rows.weights**2).sum())
     return Sample(replace(rows, weights=weights), data.n_rows)
+
+
+def _worth_of_repeats(values: Array) -> float:
+    """What a row is worth as evidence. Equal rows of fine measurements are copies, not chance."""
+    steps = (np.diff(np.unique(column[~np.isnan(column)])) for column in values.T)
+    if not any(len(own) and np.median(own) > _FINE * own.min() for own in steps):
+        return 1.0
+    counts = np.unique(np.nan_to_num(values), axis=0, return_counts=True)[1]
+    counts = np.minimum(counts, np.quantile(counts, 0.9))  # a pile is no copy
+    return float(counts.sum() / (counts @ counts))

@@ -37,7 +37,7 @@ class MixtureClustering(Presentable, ClusterMixin, BaseEstimator):
     labels_ : each row's cluster, or -1 for an outlier. Cluster 0 is the largest.
     n_clusters_ : int
     stability_ : for each cluster, from 0 to 1: how well other fits repeat it.
-    counts_ : the share of the structures' models that found each number of clusters.
+    counts_ : the share of the other models that found each number of clusters.
     treatments_ : how each column was taken.
     mixture_ : the fitted mixture, whose component k lies in the cluster `component_clusters_[k]`.
     notes_ : sentences on what is in doubt.

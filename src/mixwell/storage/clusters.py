@@ -29,7 +29,7 @@ class _Tree(Struct):
 
 class _Doubt(Struct):
     resampled: list[_Share]
-    restructured: list[_Share]
+    restructured: list[_Share] | None
     counts: dict[_Count, _Share]
 
 
@@ -142,6 +142,8 @@ def _tree(given: _Tree, size: int) -> Tree:
 
 def _doubt(given: _Doubt, n_clusters: int) -> Doubt:
     _check_each("doubt.resampled", given.resampled, n_clusters)
-    _check_each("doubt.restructured", given.restructured, n_clusters)
+    if given.restructured is not None:
+        _check_each("doubt.restructured", given.restructured, n_clusters)
     counts = dict(sorted(given.counts.items(), key=lambda entry: -entry[1]))
-    return Doubt(np.array(given.resampled), np.array(given.restructured), counts)
+    restructured = np.array(given.restructured) if given.restructured else None
+    return Doubt(np.array(given.resampled), restructured, counts)

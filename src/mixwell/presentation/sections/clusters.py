@@ -7,6 +7,7 @@ import numpy as np
 
 from mixwell.clustering.columns import CHOICES, TREATMENTS, UNFITTED
 from mixwell.clustering.description import Column
+from mixwell.clustering.result import STABLE
 from mixwell.messages import Message, Setting, listed
 from mixwell.presentation.document import Section
 from mixwell.presentation.formatting import count, counted, omitted, percent
@@ -15,7 +16,7 @@ from mixwell.presentation.view import highest
 
 _MOST_CLUSTERS, _MOST_SIDE_BY_SIDE, _MOST_WITH_QUARTILES = 50, 10, 2
 _MOST_LINES, _MOST_NAMES, _MOST_COUNTS = 20, 12, 4
-_STABILITY = {0.85: "stable", 0.75: "fairly stable", 0.0: "unstable"}
+_STABILITY = {0.85: "stable", STABLE: "fairly stable", 0.0: "unstable"}
 
 
 def _table(heading: str, columns: dict[str, list[str]], places: Any, **options: Any) -> Section:
@@ -60,14 +61,15 @@ def doubt_section(portrait: Portrait, full: bool) -> Section:
     if doubt:
         sureness = doubt.stability
         columns["resampled"] = [f"{value:.2f}" for value in doubt.resampled]
-        columns["other structures"] = [f"{value:.2f}" for value in doubt.restructured]
+        if others := doubt.restructured is not None:
+            columns["other structures"] = [f"{value:.2f}" for value in doubt.restructured]
         columns["stability"] = [
             next((word for least, word in _STABILITY.items() if value >= least), "unknown")
             for value in sureness
         ]
         caption.append(
             "Stability is a cluster's overlap (Jaccard index) with its best match in fits to "
-            "resampled rows and with other structures: 1 if it always comes back the same."
+            f"resampled rows{' and with other structures' * others}: 1 if it always comes back the same."
         )
     places = highest(-sureness, None if full else _MOST_SIDE_BY_SIDE)
     caption.append(omitted(len(places), n, "the least sure"))
