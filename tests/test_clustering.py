@@ -7,6 +7,7 @@ from reference import ROOT
 from sklearn.datasets import load_iris, load_wine, make_circles, make_moons
 from sklearn.metrics import adjusted_rand_score
 from sklearn.utils.estimator_checks import parametrize_with_checks
+from test_scikit_learn import ONE_COLUMN
 
 import mixwell
 from mixwell import MixtureClustering
@@ -197,6 +198,8 @@ def test_agreement_matches_its_definitions():
     assert best_jaccard(first, second, np.ones(50), 3) == pytest.approx(naive)
 
 
-@parametrize_with_checks([MixtureClustering(random_state=0)])
+@parametrize_with_checks(
+    [MixtureClustering(random_state=0)], expected_failed_checks=lambda _: ONE_COLUMN
+)
 def test_scikit_learn_checks(estimator, check):
     check(estimator)

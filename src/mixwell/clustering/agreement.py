@@ -22,7 +22,7 @@ def rand_index_of(table: Array) -> float:
     )
     chance = rows * columns / total if total else 0.0
     most = (rows + columns) / 2
-    return (both - chance) / (most - chance) if most != chance else 1.0
+    return (both - chance) / (most - chance) if abs(most - chance) > 1e-12 * total else 1.0
 
 
 def best_jaccard(labels: Array, others: Array, weights: Array, size: int) -> Array:

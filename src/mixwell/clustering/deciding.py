@@ -32,7 +32,7 @@ class Answer(NamedTuple):
         return Answer(rung, np.unique(groups, return_inverse=True)[1])
 
     @property
-    def count(self) -> int:
+    def n_clusters(self) -> int:
         return int(self.clusters.max()) + 1
 
     @property
@@ -74,7 +74,9 @@ class Judge:
             shares = np.bincount(own, self.weights) / self.weights.sum()
             evenness = -shares @ np.log(shares + 1e-300) / np.log(count)
             merits[i] += evenness - np.log(self.graph.normalised_cut(own, count) + 0.003)
-        found = [answer for answer in self.free[:1] if answer.count == count]  # of their own accord
+        found = [
+            answer for answer in self.free[:1] if answer.n_clusters == count
+        ]  # of their own accord
         return found + [answers[i] for i in np.argsort(-merits, kind="stable")]
 
     @functools.cached_property

@@ -39,15 +39,17 @@ def verdict(judge: Judge, rows: Rows, count: int | None, rng: np.random.Generato
     rivals.pop(answer.rung.structure, None)
 
     def regrouped(rung: Rung) -> Array:
-        return judge.merging(rung).tree().cut(answer.count, rung.batch.weights[0])
+        return judge.merging(rung).tree().cut(answer.n_clusters, rung.batch.weights[0])
 
     # Where valleys alone give these clusters, each refit joins its components anew.
-    by_valleys = Answer.of(answer.rung, regrouped(answer.rung) * answer.count + answer.clusters)
-    regroup = regrouped if by_valleys.count == answer.count else None
+    by_valleys = Answer.of(
+        answer.rung, regrouped(answer.rung) * answer.n_clusters + answer.clusters
+    )
+    regroup = regrouped if by_valleys.n_clusters == answer.n_clusters else None
     tree = judge.merging(answer.rung).tree(answer.clusters)
-    counts = [one.count for one in (free if count and len(free) > 1 else free[1:])]
+    counts = [one.n_clusters for one in (free if count and len(free) > 1 else free[1:])]
     return _weighed(
-        answer.rung, tree, answer.count, rows, list(rivals.values()), counts, regroup, rng
+        answer.rung, tree, answer.n_clusters, rows, list(rivals.values()), counts, regroup, rng
     )
 
 

@@ -62,7 +62,7 @@ class Evidence:
         return bool((np.linalg.solve(self.matrices[[first, second]], offset) @ offset < 2).all())
 
     def dependence(self, members: Array) -> float:
-        """By how much, for each further parameter, these components beat the best single population.
+        """By how much, for each further parameter, these components beat any single population.
 
         That has the components' own margins, joined by a Gaussian or Student-t copula. So skew,
         tails, ties and cut-offs in single columns earn nothing.

@@ -96,7 +96,7 @@ def _settled(chunks: Source, table: Any, whole: Encoding, columns: Any) -> dict[
     rest = [j for j in range(whole.n_columns) if j not in kinds]
     values = distinct_values(chunks, [j for j in rest if tables.is_numeric(table, j)], _FEW_CODES)
     most = min(_FEW_CODES, table.shape[0] // 3)
-    coded = [j for j, own in values.items() if len(own) <= most and all(v % 1 == 0 for v in own)]
+    coded = [j for j, own in values.items() if len(own) <= most and {*map(type, own)} <= {int}]
     labels = [j for j in rest if j not in values or len(values[j]) == 2 <= most]
     numbers = [j for j in values if j not in labels and len(values[j]) > 1]
     numbers += [j for j, kind in kinds.items() if kind not in ("category", "ignored")]
@@ -128,7 +128,9 @@ def _of_measurements(
     total = result.likelihood(chunks)[0]
     separation = Separation.of(result.model.step, rows).scaled_to(sample.n_rows)
     result = replace(result, log_likelihood=total, converged=True, separation=separation)
-    found = Clustering(result, verdict.tree, verdict.answer.count, least_score(result.model, rows))
+    found = Clustering(
+        result, verdict.tree, verdict.answer.n_clusters, least_score(result.model, rows)
+    )
     return replace(found, doubt=verdict.doubt, notes=verdict.notes), features.treatments
 
 
@@ -164,9 +166,9 @@ def _of_classes(
     else:
         classes = Spec.of("categorical", **settings)
     ranking = rank([classes], chunks, count)
-    result, rows = ranking.winner, [row for row in ranking.rows if row["aic"] is not None]
+    result, tried = ranking.winner, [row for row in ranking.rows if row["aic"] is not None]
     counts = [
-        min(rows, key=itemgetter(name))["n_components"] for name in ("aic", "icl") if not count
+        min(tried, key=itemgetter(name))["n_components"] for name in ("aic", "icl") if not count
     ]
     result = replace(result, spec=result.spec.replace(random_state=spec["random_state"]))
     return _merged(result, chunks, result.model.size, rng, counts), treatments
@@ -204,7 +206,7 @@ def _merged(
     else:
         tree = by_links(rung.overlaps(rows))
         verdict = doubt.verdict_on(rung, tree, rows, None if too_many else count, list(counts), rng)
-    found = Clustering(result, verdict.tree, verdict.answer.count, least_score(model, rows))
+    found = Clustering(result, verdict.tree, verdict.answer.n_clusters, least_score(model, rows))
     if count and too_many:
         found.cut(count)  # which says why it can't
     return replace(found, doubt=verdict.doubt, notes=verdict.notes)

@@ -15,7 +15,7 @@ _SHARED = 0.4  # the sum of two groups' shares of links to each other, from whic
 class Merging:
     """Joins the two groups whose valley matters least: by its depth, and the smaller one's rows.
 
-    A group goes by its first component. The way between two is the highest between their components.
+    A group goes by its first component. The way between two is the highest of their members'.
     """
 
     def __init__(self, land: Landscape, masses: Array) -> None:

@@ -32,7 +32,7 @@ class Neighbours:
     def modularity(self, labels: Array) -> float:
         """The share of links within parts, less a part of what chance would give (Newman 2006)."""
         links = self.links(labels, int(labels.max()) + 1)
-        links /= links.sum()
+        links = links / (links.sum() or 1)
         return float(np.trace(links) - _RESOLUTION * (links.sum(axis=1) ** 2).sum())
 
     def normalised_cut(self, labels: Array, size: int) -> float:

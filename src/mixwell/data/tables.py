@@ -117,7 +117,7 @@ def is_numeric(table: Any, place: int) -> bool:
         column = column.to_numpy()
     if column.dtype == object:
         return all(is_gap(c) or isinstance(c, int | float | Decimal | np.number) for c in column)
-    return column.dtype.kind in "iuf"
+    return column.dtype.kind in "iufc"
 
 
 def to_numbers(table: Any, labels: Sequence[str], first_row: int) -> Any:

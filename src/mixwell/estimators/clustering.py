@@ -94,7 +94,7 @@ class MixtureClustering(Presentable, ClusterMixin, BaseEstimator):
         )
         self.stability_, self.counts_ = doubt and doubt.stability, doubt and doubt.counts
         self.notes_, self.n_features_in_ = list(map(str, clustering.notes)), len(keys)
-        vars(self).pop("feature_names_in_", None)
+        self.__dict__.pop("feature_names_in_", None)
         if result.model.encoding.names:
             self.feature_names_in_ = np.array(keys, object)
         return self
@@ -118,7 +118,7 @@ class MixtureClustering(Presentable, ClusterMixin, BaseEstimator):
         return found.mixture.by_row(found.probabilities, X)
 
     def cut(self, n_clusters: int, X: Any = None) -> Array:
-        """The labels of the rows X, or of the fitted rows, with the tree cut into so many clusters."""
+        """The labels of the rows X, or of the fitted rows, in so many clusters of the tree."""
         found = self.to_clustering().cut(n_clusters)
         if X is not None:
             return found.mixture.by_row(found.labels, X)

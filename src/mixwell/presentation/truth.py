@@ -8,6 +8,7 @@ from typing import Any
 import numpy as np
 
 from mixwell._types import Array
+from mixwell.clustering.agreement import rand_index_of
 from mixwell.data import tables
 from mixwell.data.blocks import row_weights
 from mixwell.data.encoding import sorted_levels
@@ -43,13 +44,7 @@ class Comparison:
     @property
     def ari(self) -> float:
         """The adjusted Rand index: 1 for the same partition, and about 0 for an unrelated one."""
-        both, classes, components, every = (
-            float(np.sum(sizes * (sizes - 1)))
-            for sizes in (self.table, self.table.sum(1), self.table.sum(0), self.table.sum())
-        )
-        chance = classes * components / every if every else 0.0
-        room = (classes + components) / 2 - chance
-        return (both - chance) / room if abs(room) > 1e-12 * every else 1.0
+        return rand_index_of(self.table)
 
 
 def compare(

@@ -69,7 +69,8 @@ def doubt_section(portrait: Portrait, full: bool) -> Section:
         ]
         caption.append(
             "Stability is a cluster's overlap (Jaccard index) with its best match in fits to "
-            f"resampled rows{' and with other structures' * others}: 1 if it always comes back the same."
+            f"resampled rows{' and with other structures' * others}: "
+            "1 if it always comes back the same."
         )
     places = highest(-sureness, None if full else _MOST_SIDE_BY_SIDE)
     caption.append(omitted(len(places), n, "the least sure"))
