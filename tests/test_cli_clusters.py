@@ -10,6 +10,7 @@ from pytest import approx  # noqa: PT013
 from sklearn.metrics import adjusted_rand_score
 
 from mixwell import MixtureClustering, load
+from mixwell.cli import run
 from mixwell.files import stored, table
 
 
@@ -161,3 +162,14 @@ def test_a_large_file_and_workers_give_the_same_clusters(mixwell, people, monkey
     monkeypatch.setattr(table.Table, "read", None)
     for other in remote, mixwell(line).json:
         assert (other["confusion"], tabulated(other)) == (whole["confusion"], tabulated(whole))
+
+
+def test_a_table_of_a_few_codes_gets_latent_classes_on_all_of_them(tmp_path, capsys):
+    rng = np.random.default_rng(0)
+    high = rng.random((600, 4)) < 0.1 + 0.8 * (np.arange(600) % 2)[:, None]
+    codes = high + rng.integers(2, size=(600, 4)) * high * [0, 0, 1, 1]
+    np.savetxt(path := tmp_path / "codes.csv", codes, "%d", ",", header="a,b,c,d", comments="")
+    assert run(["fit", str(path)]) == 0
+    printed = capsys.readouterr().out
+    assert printed.startswith("2 clusters")
+    assert "Fitted as categories: a, b, c, d." in printed

@@ -12,11 +12,11 @@ from mixwell.cli.messages import reworded
 from mixwell.cli.options import Request
 from mixwell.cli.planning import Plan, has_cofactor, require_fitted
 from mixwell.cli.terminal import working
+from mixwell.clustering.categories import settled
 from mixwell.clustering.columns import CHOICES
 from mixwell.clustering.description import described
 from mixwell.clustering.fitting import cluster
 from mixwell.files import Table, TableError
-from mixwell.files.cells import column_of
 from mixwell.messages import listed
 
 # The options that say what a model is or how to fit it, and which clusters could not honour.
@@ -51,7 +51,7 @@ def finds_clusters(request: Request, table: Table) -> bool:
 
 
 def plan_clusters(request: Request, table: Table) -> Plan:
-    """Beside numbers, categories are fitted only where an option names them."""
+    """A category that an option names is fitted, even beside many numbers."""
     asked = _treatments(request, table)
     ignored = [name for name, (_, kind) in asked.items() if kind == "ignored"]
     asked = {name: given for name, given in asked.items() if name not in ignored}
@@ -65,15 +65,15 @@ def plan_clusters(request: Request, table: Table) -> Plan:
         "counts": (),
     }
     inputs = Inputs(table, Request(**vars(request) | choosing), "any", None)
-    categories = _categories(inputs, declared)
-    wanted = {*named, *(name for name, kind in treatments.items() if kind != "skewed")}
-    if set(inputs.columns) - {*categories, *declared}:
-        inputs.leave_out({name: why for name, why in categories.items() if name not in wanted})
-        treatments = dict.fromkeys((n for n in categories if n in wanted), "category") | treatments
     for name, (option, kind) in asked.items():
         require_fitted(inputs, option, [name])
         if kind != "category" and table.kinds[name] != "number":
             raise TableError(f"{option} needs a column of numbers, which {name!r} is not.")
+    whole, kinds = settled(inputs.source(), treatments)
+    labels = [whole.keys[j] for j, kind in kinds.items() if kind == "label"]
+    treatments |= {name: "category" for name in labels if name in named}
+    reasons = {name: "two-valued" if table.kinds[name] == "number" else "text" for name in labels}
+    inputs.leave_out({name: why for name, why in reasons.items() if name not in named})
     return Plan(request, inputs, treatments=treatments)
 
 
@@ -88,19 +88,6 @@ def _treatments(request: Request, table: Table) -> dict[str, tuple[str, str]]:
             if (other := asked.setdefault(name, (f"--{option}", kind)))[1] != kind:
                 raise click.UsageError(f"{other[0]} and --{option} disagree about {name!r}.")
     return asked
-
-
-def _categories(inputs: Inputs, declared: list[str]) -> dict[str, str]:
-    """The other columns that hold categories, each with how that shows."""
-    kinds = {name: inputs.table.kinds[name] for name in inputs.columns if name not in declared}
-    few: dict[str, set[float]] = {name: set() for name, kind in kinds.items() if kind == "number"}
-    for frame in inputs.frames(*few) if few else ():
-        for name, values in few.items():
-            values.update(column_of(frame, name).drop_nulls().unique().head(3))
-        if not (few := {name: values for name, values in few.items() if len(values) < 3}):
-            break
-    text = {name: "text" for name, kind in kinds.items() if kind != "number"}
-    return text | {name: "two-valued" for name, values in few.items() if len(values) == 2}
 
 
 def find_clusters(plan: Plan, X: Any, placed: Callable[[Any], Any]) -> Findings:

@@ -9,7 +9,8 @@ from typing import Any
 import numpy as np
 
 from mixwell.clustering import doubt
-from mixwell.clustering.columns import CHOICES, UNFITTED, features_of
+from mixwell.clustering.categories import settled
+from mixwell.clustering.columns import UNFITTED, features_of
 from mixwell.clustering.deciding import Judge
 from mixwell.clustering.ladder import Ladder, Rung, untied
 from mixwell.clustering.lifting import lifted
@@ -19,21 +20,18 @@ from mixwell.clustering.sample import sample_for
 from mixwell.data import tables
 from mixwell.data.blocks import Reader
 from mixwell.data.encoding import Encoding
-from mixwell.data.levels import distinct_values
 from mixwell.engine.batch import Mixture
 from mixwell.families.profile import profile_of
 from mixwell.messages import Message, Setting
 from mixwell.mixing.base import Mixing
 from mixwell.model.result import Result
 from mixwell.model.separation import Separation
-from mixwell.model.settings import check_number, generator, wrong
+from mixwell.model.settings import check_number, generator
 from mixwell.model.spec import Spec
 from mixwell.selection import rank
 from mixwell.sources.base import Chunk, Source
 from mixwell.sources.opening import open_source
 
-_OUTNUMBERING = 3  # so many times more categories than other columns are what the table is about
-_FEW_CODES = 4
 _WIDE = 300  # columns, beyond which the components share one matrix
 
 
@@ -54,9 +52,7 @@ def cluster(
     )
     with spec.working():
         chunks = open_source(X, column_kind="any", **spec.checked_inputs(per_row))
-        table = tables.as_table(chunks.first().table)
-        whole = Encoding(table.shape[1], tables.column_names(table))
-        kinds = _settled(chunks, table, whole, columns)
+        whole, kinds = settled(chunks, columns)
         # Without names, a model can't tell which columns to skip.
         places = [
             j for j in range(whole.n_columns) if not whole.names or kinds.get(j) not in UNFITTED
@@ -82,30 +78,6 @@ def cluster(
 
 def _only(places: list[int], chunk: Chunk) -> Chunk:
     return replace(chunk, table=tables.take_columns(tables.as_table(chunk.table), places))
-
-
-def _settled(chunks: Source, table: Any, whole: Encoding, columns: Any) -> dict[int, str]:
-    """The treatments that the user chose, and those of text and of columns with two values."""
-    if not isinstance(columns, Mapping | None):
-        raise wrong("columns", 'like {column: "skewed"}', columns)
-    for kind in (kind for kind in (columns or {}).values() if kind not in CHOICES):
-        raise wrong("columns", f"a column's treatment, one of {', '.join(CHOICES)}", kind)
-    kinds = {whole.place(key): kind for key, kind in (columns or {}).items()}
-    if hasattr(table, "indptr"):
-        raise TypeError("MixtureClustering takes no sparse data. Pass X.toarray().")
-    rest = [j for j in range(whole.n_columns) if j not in kinds]
-    values = distinct_values(chunks, [j for j in rest if tables.is_numeric(table, j)], _FEW_CODES)
-    most = min(_FEW_CODES, table.shape[0] // 3)
-    coded = [j for j, own in values.items() if len(own) <= most and {*map(type, own)} <= {int}]
-    labels = [j for j in rest if j not in values or len(values[j]) == 2 <= most]
-    numbers = [j for j in values if j not in labels and len(values[j]) > 1]
-    numbers += [j for j, kind in kinds.items() if kind not in ("category", "ignored")]
-    if {*numbers} <= {*coded} and len(labels) + len(numbers) > 1:  # nothing but a few codes
-        labels, numbers = [*labels, *numbers], []
-    # Without names, a model can leave no column out beside categories.
-    forced = not whole.names and (len(values) < len(rest) or "category" in kinds.values())
-    fitted = forced or len(labels) > _OUTNUMBERING * len(numbers)
-    return kinds | dict.fromkeys(labels, "category" if fitted else "label")
 
 
 def _of_measurements(

@@ -119,9 +119,8 @@ class Ladder:
                 (problem, self.neighbours.patches(size, self.rng)) for _ in range(2 * (size > 1))
             ]
         for _ in range(1 + (len(structures) > 1)):
-            list(
-                in_order(lambda name, own=starts: self._race(name, searches[name], own), structures)
-            )
+            jobs = [(name, search, starts) for name, search in searches.items()]
+            list(in_order(lambda job: self._race(*job), jobs))
             starts = [
                 (problem, rung.labels)
                 for problem, size in enumerate(sizes)

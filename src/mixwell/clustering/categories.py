@@ -1,0 +1,41 @@
+"""Which columns hold categories, and whether those are fitted or only tabulated."""
+
+from collections.abc import Mapping
+from typing import Any
+
+from mixwell.clustering.columns import CHOICES
+from mixwell.compute.rows import is_sparse
+from mixwell.data import tables
+from mixwell.data.encoding import Encoding
+from mixwell.data.levels import distinct_values
+from mixwell.model.settings import wrong
+from mixwell.sources.base import Source
+
+_OUTNUMBERING = 3  # so many times more categories than other columns are what the table is about
+_FEW_CODES = 4
+
+
+def settled(chunks: Source, columns: Any) -> tuple[Encoding, dict[int, str]]:
+    """The columns, with the treatments that the user chose and those of any other categories."""
+    table = tables.as_table(chunks.first().table)
+    whole = Encoding(table.shape[1], tables.column_names(table))
+    if not isinstance(columns, Mapping | None):
+        raise wrong("columns", 'like {column: "skewed"}', columns)
+    for kind in (kind for kind in (columns or {}).values() if kind not in CHOICES):
+        raise wrong("columns", f"a column's treatment, one of {', '.join(CHOICES)}", kind)
+    kinds = {whole.place(key): kind for key, kind in (columns or {}).items()}
+    if is_sparse(table):
+        raise TypeError("MixtureClustering takes no sparse data. Pass X.toarray().")
+    rest = [j for j in range(whole.n_columns) if j not in kinds]
+    values = distinct_values(chunks, [j for j in rest if tables.is_numeric(table, j)], _FEW_CODES)
+    most = min(_FEW_CODES, table.shape[0] // 3)
+    coded = [j for j, own in values.items() if len(own) <= most and {*map(type, own)} <= {int}]
+    labels = [j for j in rest if j not in values or len(values[j]) == 2 <= most]
+    numbers = [j for j in values if j not in labels and len(values[j]) > 1]
+    numbers += [j for j, kind in kinds.items() if kind not in ("category", "ignored")]
+    if {*numbers} <= {*coded} and len(labels) + len(numbers) > 1:  # nothing but a few codes
+        labels, numbers = [*labels, *numbers], []
+    # Without names, a model can leave no column out beside categories.
+    forced = not whole.names and (len(values) < len(rest) or "category" in kinds.values())
+    fitted = forced or len(labels) > _OUTNUMBERING * len(numbers)
+    return whole, kinds | dict.fromkeys(labels, "category" if fitted else "label")
