@@ -138,7 +138,7 @@ def test_a_near_copy_is_not_needed_again(mixwell, people):
 @pytest.mark.parametrize(("option", "total"), [("--frequency", 500), ("--weights", 300)])
 def test_weights_set_the_sizes(mixwell, people, option, total):
     people.assign(n=1 + 2 * people.group).to_csv("counted.csv", index=False)
-    document = mixwell(f"fit counted.csv {option} n --clusters 2 --json").json
+    document = mixwell(f"fit counted.csv {option} n --json").json
     sizes = document["clustering"]["description"]["sizes"]
     assert sizes == approx([0.6 * total, 0.4 * total], abs=4)
 

@@ -203,3 +203,13 @@ def test_agreement_matches_its_definitions():
 )
 def test_scikit_learn_checks(estimator, check):
     check(estimator)
+
+
+@pytest.mark.parametrize("n_clusters", [None, 3])
+def test_a_thin_scatter_around_the_clusters_is_no_cluster(n_clusters):
+    X, truth = blobs(2000, n_columns=4)
+    X[:100] = np.random.default_rng(0).uniform(-20, 20, (100, 4))
+    model = fitted(X, n_clusters)
+    assert model.n_clusters_ == 3
+    assert (model.labels_[:100] == -1).mean() > 0.9
+    assert adjusted_rand_score(truth[100:], model.labels_[100:]) > 0.98

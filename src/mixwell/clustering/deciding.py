@@ -74,9 +74,8 @@ class Judge:
             shares = np.bincount(own, self.weights) / self.weights.sum()
             evenness = -shares @ np.log(shares + 1e-300) / np.log(count)
             merits[i] += evenness - np.log(self.graph.normalised_cut(own, count) + 0.003)
-        found = [
-            answer for answer in self.free[:1] if answer.n_clusters == count
-        ]  # of their own accord
+        # Where the rows give this count unasked, that answer stands.
+        found = [answer for answer in self.free[:1] if answer.n_clusters == count]
         return found + [answers[i] for i in np.argsort(-merits, kind="stable")]
 
     @functools.cached_property

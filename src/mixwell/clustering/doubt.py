@@ -9,6 +9,7 @@ import numpy as np
 
 from mixwell._types import Array
 from mixwell.clustering.agreement import best_jaccard
+from mixwell.clustering.background import without_background
 from mixwell.clustering.deciding import Answer, Judge
 from mixwell.clustering.ladder import Rung
 from mixwell.clustering.result import STABLE, Doubt
@@ -30,10 +31,19 @@ class Verdict(NamedTuple):
     notes: list[str]
 
 
-def verdict(judge: Judge, rows: Rows, count: int | None, rng: np.random.Generator) -> Verdict:
-    """On elliptical components: the best answer with `count` clusters, or with any number."""
+def verdict(
+    judge: Judge, rows: Rows, count: int | None, rng: np.random.Generator, whole: bool = False
+) -> Verdict:
+    """On elliptical components: the best answer with `count` clusters, or with any number.
+
+    A model that must stay `whole` keeps any components of background.
+    """
     free = judge.free
     answer, *others = judge.given(count) if count else free
+    voters = free if count and len(free) > 1 else free[1:]
+    counts = [without_background(one, rows, None)[0].n_clusters for one in voters]
+    if not whole:
+        answer, rows = without_background(answer, rows, count)
     # Each other structure's best.
     rivals = {other.rung.structure: other for other in reversed(others)}
     rivals.pop(answer.rung.structure, None)
@@ -47,7 +57,6 @@ def verdict(judge: Judge, rows: Rows, count: int | None, rng: np.random.Generato
     )
     regroup = regrouped if by_valleys.n_clusters == answer.n_clusters else None
     tree = judge.merging(answer.rung).tree(answer.clusters)
-    counts = [one.n_clusters for one in (free if count and len(free) > 1 else free[1:])]
     return _weighed(
         answer.rung, tree, answer.n_clusters, rows, list(rivals.values()), counts, regroup, rng
     )

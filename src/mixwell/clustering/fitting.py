@@ -174,7 +174,7 @@ def _merged(
     too_many = count is not None and count > model.size
     if model.family.elliptical:
         judge = Judge([rung], untied(rows, profile_of(rows), rng), rows.row_weights)
-        verdict = doubt.verdict(judge, rows, None if too_many else count, rng)
+        verdict = doubt.verdict(judge, rows, None if too_many else count, rng, whole=True)
     else:
         tree = by_links(rung.overlaps(rows))
         verdict = doubt.verdict_on(rung, tree, rows, None if too_many else count, list(counts), rng)
