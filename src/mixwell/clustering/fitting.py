@@ -58,7 +58,8 @@ def cluster(
             j for j in range(whole.n_columns) if not whole.names or kinds.get(j) not in UNFITTED
         ]
         if all(kinds.get(j) in UNFITTED for j in range(whole.n_columns)):
-            raise ValueError(Message(Setting("columns"), " leaves no column to fit."))
+            problem = " has no column to fit: each is ignored, empty, or names the rows."
+            raise ValueError(Message(Setting("X"), problem))
         names = whole.names and tuple(whole.names[j] for j in places)
         own = chunks.convert(partial(_only, places)) if len(places) < whole.n_columns else chunks
         chosen = {i: kinds[j] for i, j in enumerate(places) if j in kinds}

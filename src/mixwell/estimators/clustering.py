@@ -122,8 +122,8 @@ class MixtureClustering(Presentable, ClusterMixin, BaseEstimator):
         found = self.to_clustering().cut(n_clusters)
         if X is not None:
             return found.mixture.by_row(found.labels, X)
-        if "labels_" not in vars(self):
-            raise ValueError("A loaded model doesn't keep its rows. Pass them: cut(n, X).")
+        if not isinstance(vars(self).get("labels_"), np.ndarray):
+            raise ValueError("The fitted rows are not in memory. Pass them: cut(n, X).")
         if n_clusters == self.n_clusters_:
             return self.labels_.copy()
         return np.where(self.labels_ < 0, -1, found.of_component[self._components])
