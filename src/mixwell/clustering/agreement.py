@@ -30,3 +30,10 @@ def best_jaccard(labels: Array, others: Array, weights: Array, size: int) -> Arr
     table = _table(labels, others, weights)
     unions = table.sum(axis=1, keepdims=True) + table.sum(axis=0) - table
     return np.pad((table / np.maximum(unions, 1e-300)).max(axis=1), (0, size - len(table)))
+
+
+def together(labels: Array, others: Array, size: int) -> Array:
+    """For each two of `size` clusters: the chance that a row of each are together in the others."""
+    table = _table(labels, others)
+    shares = table / np.maximum(table.sum(axis=1, keepdims=True), 1)
+    return np.pad(shares @ shares.T, (0, size - len(table)))

@@ -4,9 +4,10 @@ import functools
 from typing import Any, NamedTuple
 
 import numpy as np
+from scipy.sparse.csgraph import connected_components
 
 from mixwell._types import Array
-from mixwell.clustering.agreement import adjusted_rand
+from mixwell.clustering.agreement import adjusted_rand, together
 from mixwell.clustering.evidence import Evidence
 from mixwell.clustering.ladder import Rung
 from mixwell.clustering.merging import Merging, Veto, by_links
@@ -15,10 +16,11 @@ from mixwell.clustering.sample import FEW_COLUMNS
 from mixwell.clustering.valleys import Landscape, landscape
 
 # What parts two groups: a share of their rows, and that in standard errors.
-_VALLEY, _RISE = (0.25, 3.0), (0.45, 3.0)
-_FALL, _CHASM = 1.0, 12.0  # falls in log-density: one to look into, and one that needs no test
+_VALLEY, _RISE = (0.25, 2.7), (0.45, 3.0)
+_FALL, _CHASM = 1.0, 6.0  # falls in log-density: one to look into, and one that needs no test
 _DEPENDENT = 1.5  # log-likelihood for each parameter
-_CLEAN = 4.0  # the worth of an answer's modularity, beside its agreement with the others
+_MOST = 2 / 3
+_CLEAN = 10.0  # the worth of an answer's modularity, beside its agreement with the others
 
 
 class Answer(NamedTuple):
@@ -87,6 +89,8 @@ class Judge:
             answers = [self._confirmed(self._by_links(own)) for own in _by_structure(self.rungs)]
         labels = [answer.labels for answer in answers]
         merits = _agreements(labels) + _CLEAN * np.array(list(map(self.graph.modularity, labels)))
+        if self.shows_shapes:
+            answers = [_mended(answer, answers) for answer in answers]
         return [answers[i] for i in np.argsort(-merits.round(4), kind="stable")]
 
     def _valley_veto(self, evidence: Evidence, merging: Merging) -> Veto:
@@ -146,6 +150,15 @@ def _finest(rungs: list[Rung]) -> list[Rung]:
 
 def _agreements(labels: list[Array]) -> Array:
     return np.mean([[adjusted_rand(own, other) for other in labels] for own in labels], axis=1)
+
+
+def _mended(answer: Answer, answers: list[Answer]) -> Answer:
+    """Joins what most others keep together: each model's chance valleys lie in other places."""
+    others = [one.labels for one in answers if one is not answer and one.n_clusters > 1]
+    if not others:
+        return answer
+    shares = np.mean([together(answer.labels, own, answer.n_clusters) for own in others], axis=0)
+    return Answer.of(answer.rung, connected_components(shares > _MOST)[1][answer.clusters])
 
 
 def _kept_apart(evidence: Evidence, groups: Array, parts: Array) -> Answer:
