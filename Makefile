@@ -5,7 +5,7 @@ BIN := $(VENV)/bin
 .PHONY: demo test lint bench
 
 demo: $(VENV)/.base
-	$(BIN)/mixwell fit examples/data/faithful.csv -k 2 --family student
+	$(BIN)/mixwell fit examples/data/faithful.csv
 
 test: $(VENV)/.test
 	$(BIN)/pytest -q
