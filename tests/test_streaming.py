@@ -46,7 +46,9 @@ def test_one_pass_over_a_million_rows_is_near_the_full_fit(rng):
 def test_every_family_with_gaps_weights_and_labels(case):
     estimator, X, group = table(case, 12_000, gaps=True)
     assert_as_good(streamed(estimator, X, 700, **per_row(group)), X, 0.003, **per_row(group))
-    assert estimator.n_rows_ == per_row(group)["sample_weight"].sum()
+    given = per_row(group)
+    counted = pd.DataFrame(X).notna().any(axis=1).to_numpy() | (given["labels"] >= 0)
+    assert estimator.n_rows_ == given["sample_weight"][counted].sum()
 
 
 @pytest.mark.parametrize("case", CASES)

@@ -65,15 +65,17 @@ def plan_clusters(request: Request, table: Table) -> Plan:
         "counts": (),
     }
     inputs = Inputs(table, Request(**vars(request) | choosing), "any", None)
+    # To call a column skewed is not to ask for it.
+    firm = {n: kind for n, kind in treatments.items() if kind != "skewed" and n in inputs.columns}
+    whole, kinds = settled(inputs.source(), firm)
+    labels = [whole.keys[j] for j, kind in kinds.items() if kind == "label"]
+    treatments = {name: "category" for name in labels if name in named} | treatments
+    reasons = {name: "two-valued" if table.kinds[name] == "number" else "text" for name in labels}
+    inputs.leave_out({name: why for name, why in reasons.items() if name not in named})
     for name, (option, kind) in asked.items():
         require_fitted(inputs, option, [name])
         if kind != "category" and table.kinds[name] != "number":
             raise TableError(f"{option} needs a column of numbers, which {name!r} is not.")
-    whole, kinds = settled(inputs.source(), treatments)
-    labels = [whole.keys[j] for j, kind in kinds.items() if kind == "label"]
-    treatments |= {name: "category" for name in labels if name in named}
-    reasons = {name: "two-valued" if table.kinds[name] == "number" else "text" for name in labels}
-    inputs.leave_out({name: why for name, why in reasons.items() if name not in named})
     return Plan(request, inputs, treatments=treatments)
 
 

@@ -19,7 +19,8 @@ from mixwell.clustering.valleys import Landscape, landscape
 _VALLEY, _RISE = (0.25, 2.7), (0.45, 3.0)
 _FALL, _CHASM = 1.0, 6.0  # falls in log-density: one to look into, and one that needs no test
 _DEPENDENT = 1.5  # log-likelihood for each parameter
-_MOST = 2 / 3
+_MOST, _WHOLE = 2 / 3, 0.95  # of the other answers; of the rows, in one that splits nothing
+_LEAST_ROWS = 2.5
 _CLEAN = 10.0  # the worth of an answer's modularity, beside its agreement with the others
 
 
@@ -97,6 +98,8 @@ class Judge:
         peaks, saddles = merging.land
 
         def veto(first: int, second: int, members: Array) -> bool:
+            if merging.masses[merging.groups[[first, second]]].min() < _LEAST_ROWS:
+                return False
             if min(peaks[first], peaks[second]) - saddles[first, second] > _CHASM:
                 return True
             if np.greater(evidence.valley(first, second, members), _VALLEY).all():
@@ -116,8 +119,11 @@ class Judge:
         """In few columns, a group without a valley is one shape, unless its pieces cross."""
         evidence, merging = Evidence(rung, self.points, self.weights), self.merging(rung)
         groups = merging.run(veto=self._valley_veto(evidence, merging)).groups
-        parts = self.merging(rung).run(groups, lambda a, b, _: evidence.cross(a, b)).groups
-        return _kept_apart(evidence, groups, parts)
+
+        def cross(first: int, second: int, _: Array) -> bool:
+            return evidence.concentric(first, second) and not evidence.alike(first, second)
+
+        return _kept_apart(evidence, groups, self.merging(rung).run(groups, cross).groups)
 
     def _by_links(self, rungs: list[Rung]) -> Answer:
         """In many columns all components seem apart, so the rows' links must say which are."""
@@ -130,8 +136,13 @@ class Judge:
     def _confirmed(self, answer: Answer) -> Answer:
         evidence = Evidence(answer.rung, self.points, self.weights)
         merging = self.merging(answer.rung).run(answer.clusters)
+
+        def more_than_a_tail(first: int, second: int, _: Array) -> bool:
+            return not (evidence.concentric(first, second) and evidence.alike(first, second))
+
+        parts = merging.run(veto=more_than_a_tail).groups.copy()
         groups = merging.run(veto=self._valley_veto(evidence, merging)).groups
-        return _kept_apart(evidence, groups, answer.clusters)
+        return _kept_apart(evidence, groups, parts)
 
 
 def _by_structure(rungs: list[Rung]) -> list[list[Rung]]:
@@ -154,7 +165,8 @@ def _agreements(labels: list[Array]) -> Array:
 
 def _mended(answer: Answer, answers: list[Answer]) -> Answer:
     """Joins what most others keep together: each model's chance valleys lie in other places."""
-    others = [one.labels for one in answers if one is not answer and one.n_clusters > 1]
+    others = [one.labels for one in answers if one is not answer]
+    others = [own for own in others if np.bincount(own).max() < _WHOLE * len(own)]
     if not others:
         return answer
     shares = np.mean([together(answer.labels, own, answer.n_clusters) for own in others], axis=0)

@@ -5,6 +5,7 @@ import math
 from typing import Any
 
 import numpy as np
+from scipy.linalg import eigvalsh
 from scipy.special import gammaln, logsumexp, ndtr, ndtri, stdtrit
 
 from mixwell._types import Array
@@ -12,9 +13,9 @@ from mixwell.clustering.ladder import Rung
 
 _PLACES = np.linspace(-1.0, 2.0, 25)  # along the line from one component's mean to the other's
 _BETWEEN = slice(9, 16)
-_DOFS = (2.0, 4.0, 10.0, 1e4)
+_DOFS = (2.0, 3.0, 5.0, 10.0, 1e4)
 _SCORES = np.linspace(-5.5, 5.5, 111)
-_MOST_ROWS = 1500
+_MOST_ROWS, _ALIKE = 1500, 6.0
 
 
 class Evidence:
@@ -56,10 +57,15 @@ class Evidence:
             (high + counts[low]) / 2**0.5
         )
 
-    def cross(self, first: int, second: int) -> bool:
-        """Whether the two lie across each other: each holds the other's mean."""
+    def concentric(self, first: int, second: int) -> bool:
+        """Whether each holds the other's mean."""
         offset = self.means[second] - self.means[first]
         return bool((np.linalg.solve(self.matrices[[first, second]], offset) @ offset < 2).all())
+
+    def alike(self, first: int, second: int) -> bool:
+        """Whether they differ in little but size."""
+        ratios = eigvalsh(self.matrices[first], self.matrices[second])
+        return bool(ratios[-1] < _ALIKE * ratios[0])
 
     def dependence(self, members: Array) -> float:
         """By how much, for each further parameter, these components beat any single population.
