@@ -48,6 +48,7 @@ class Fringe:
             self.axes = axes / np.sqrt(np.maximum(variances, 0) + 1e-6)
             points = points @ self.axes
         self.landmarks = points[: max(_LANDMARKS, 6 * size)]
+        self._n_drawn = len(self.landmarks)  # any after these are friends
         apart = np.sort(self._squared(self.landmarks), axis=0)  # but for those in the same place
         nth = np.minimum((apart < _SAME).sum(axis=0) + _NEIGHBOURS, len(apart)) - 1
         distances = self._distances(points)
@@ -79,9 +80,11 @@ class Fringe:
         return squared
 
     def _distances(self, points: Array) -> Array:
-        """Squared, to the nearest landmark that is somewhere else."""
+        """Squared, to the nearest landmark that is somewhere else, or a friend."""
         squared = self._squared(points)
-        return squared.min(axis=0, where=squared > _SAME, initial=1e9)
+        counts = squared > _SAME
+        counts[self._n_drawn :] = True
+        return squared.min(axis=0, where=counts, initial=1e9)
 
     def _log_density(self, rows: Rows, distances: Array) -> Array:
         lonely = distances > self.reach
