@@ -13,6 +13,7 @@ from benchmarks.timing import print_table
 from mixwell import GaussianMixture, select
 
 KINDS, SEEDS, DRAWS = (GaussianMixture, mixture.GaussianMixture), range(3), 20
+MOST_CELLS = 20_000  # beyond which ten selections take many minutes
 
 
 def steps_of(X):
@@ -73,6 +74,8 @@ def generalisation():
 
 def choices():
     for name, X, _ in labelled("tables"):
+        if X.size > MOST_CELLS:
+            continue
         sizes = Counter(select(X, random_state=seed).best.n_components for seed in range(10))
         yield name, *sizes.most_common(1)[0]
 
