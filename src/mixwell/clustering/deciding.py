@@ -62,15 +62,17 @@ class Judge:
             self._landscapes[key] = landscape(rung.mixture, rung.batch)
         return Merging(self._landscapes[key], rung.batch.weights[0] * self.weights.sum())
 
+    def cut(self, rung: Rung, count: int) -> Answer:
+        """By valleys alone."""
+        return Answer(rung, self.merging(rung).tree().cut(count, rung.batch.weights[0]))
+
     def given(self, count: int) -> list[Answer]:
         """Ways to have so many clusters, the best first: cleanly cut, even, and like the others."""
         rungs = [rung for rung in self.rungs if rung.size >= count]
-        answers = [Answer(rung, np.arange(count)) for rung in rungs if rung.size == count]
         if count == 1:
             return [Answer(rung, np.zeros(rung.size, int)) for rung in _finest(rungs)]
-        for rung in _finest(rungs):
-            tree = self.merging(rung).tree()
-            answers.append(Answer(rung, tree.cut(count, rung.batch.weights[0])))
+        answers = [Answer(rung, np.arange(count)) for rung in rungs if rung.size == count]
+        answers += [self.cut(rung, count) for rung in _finest(rungs)]
         labels = [answer.labels for answer in answers]
         merits = _agreements(labels)
         for i, own in enumerate(labels):

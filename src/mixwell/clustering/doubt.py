@@ -12,13 +12,14 @@ from mixwell.clustering.agreement import best_jaccard
 from mixwell.clustering.background import without_background
 from mixwell.clustering.deciding import Answer, Judge
 from mixwell.clustering.ladder import Rung
-from mixwell.clustering.result import STABLE, Doubt
+from mixwell.clustering.result import STABLE, Clustering, Doubt, least_score
 from mixwell.clustering.tree import Tree
 from mixwell.compute.rows import Rows
 from mixwell.engine.batch import make_plan
 from mixwell.engine.loop import run
 from mixwell.engine.stopping import Rule
 from mixwell.messages import listed
+from mixwell.model.result import Result
 from mixwell.sources.base import InMemory
 
 _RESAMPLES, _RULE = 10, Rule(30)
@@ -28,7 +29,12 @@ class Verdict(NamedTuple):
     answer: Answer
     tree: Tree
     doubt: Doubt
-    notes: list[str]
+
+    def on(self, result: Result, rows: Rows) -> Clustering:
+        """As clusters of the answer's model in the user's columns, of which these are rows."""
+        count, least = self.answer.n_clusters, least_score(result.model, rows)
+        notes = _sentences(self.doubt, count)
+        return Clustering(result, self.tree, count, least, self.doubt, notes=notes)
 
 
 def verdict(
@@ -49,7 +55,7 @@ def verdict(
     rivals.pop(answer.rung.structure, None)
 
     def regrouped(rung: Rung) -> Array:
-        return judge.merging(rung).tree().cut(answer.n_clusters, rung.batch.weights[0])
+        return judge.cut(rung, answer.n_clusters).clusters
 
     # Where valleys alone give these clusters, each refit joins its components anew.
     by_valleys = Answer.of(
@@ -94,7 +100,7 @@ def _weighed(
     resampled = repeated([Answer(r, regroup(r) if regroup else answer.clusters) for r in refits])
     shares = {n: votes / len(counts) for n, votes in Counter(counts).most_common()}
     doubt = Doubt(resampled, repeated(rivals) if rivals else None, shares)
-    return Verdict(answer, tree, doubt, _sentences(doubt, count))
+    return Verdict(answer, tree, doubt)
 
 
 def _refits(rung: Rung, rows: Rows, rng: np.random.Generator) -> list[Rung]:

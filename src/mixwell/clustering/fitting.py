@@ -15,7 +15,7 @@ from mixwell.clustering.deciding import Judge
 from mixwell.clustering.ladder import Ladder, Rung, untied
 from mixwell.clustering.lifting import lifted
 from mixwell.clustering.merging import by_links
-from mixwell.clustering.result import Clustering, least_score
+from mixwell.clustering.result import Clustering, check_cut
 from mixwell.clustering.sample import sample_for
 from mixwell.data import tables
 from mixwell.data.blocks import Reader
@@ -66,15 +66,19 @@ def cluster(
         work = _of_classes if "category" in chosen.values() else _of_measurements
         found, treatments = work(spec, own, Encoding(len(places), names), chosen, n_clusters, rng)
     kinds |= dict(zip(places, treatments, strict=True))
-    given = {"n_clusters": n_clusters, "columns": columns, "names": None}
     return replace(
         found,
         mixture=replace(
             found.mixture, notes=list(dict.fromkeys([*chunks.notes, *found.mixture.notes]))
         ),
         treatments={whole.keys[j]: kinds[j] for j in sorted(kinds)},
-        settings=given | {"random_state": random_state, "n_jobs": n_jobs},
+        settings=_settings(spec, n_clusters, columns),
     )
+
+
+def _settings(spec: Spec, n_clusters: int | None, columns: Any) -> dict[str, Any]:
+    own = {"n_clusters": n_clusters, "columns": columns, "names": None}
+    return own | {name: spec[name] for name in ("random_state", "n_jobs")}
 
 
 def _only(places: list[int], chunk: Chunk) -> Chunk:
@@ -101,10 +105,7 @@ def _of_measurements(
     total = result.likelihood(chunks)[0]
     separation = Separation.of(result.model.step, rows).scaled_to(sample.n_rows)
     result = replace(result, log_likelihood=total, converged=True, separation=separation)
-    found = Clustering(
-        result, verdict.tree, verdict.answer.n_clusters, least_score(result.model, rows)
-    )
-    return replace(found, doubt=verdict.doubt, notes=verdict.notes), features.treatments
+    return verdict.on(result, rows), features.treatments
 
 
 def _reader(spec: Spec, encoding: Encoding) -> Reader:
@@ -151,12 +152,12 @@ def from_result(
     result: Result, X: Any, n_clusters: int | None = None, **per_row: Any
 ) -> Clustering:
     """The clusters that the components of any mixture of the rows X form."""
-    check_number("n_clusters", n_clusters, 1, whole=True, optional=True)
-    seed, n_jobs = result.spec["random_state"], result.spec["n_jobs"]
+    if n_clusters is not None:
+        check_cut(n_clusters, result.model.size)
+    rng = generator(result.spec["random_state"])
     with result.spec.working():
-        found = _merged(result, result.open(X, **per_row), n_clusters, generator(seed))
-    given = {"n_clusters": n_clusters, "columns": None, "names": None}
-    return replace(found, settings=given | {"random_state": seed, "n_jobs": n_jobs})
+        found = _merged(result, result.open(X, **per_row), n_clusters, rng)
+    return replace(found, settings=_settings(result.spec, n_clusters, None))
 
 
 def _merged(
@@ -172,14 +173,10 @@ def _merged(
     batch = model.batch._replace(weights=model.batch.weights / model.batch.weights.sum())
     rows, mixture = replace(rows, background=rows.background[:0]), Mixture(model.family, Mixing())
     rung = Rung.of("", mixture, batch, 0.0, rows)
-    too_many = count is not None and count > model.size
     if model.family.elliptical:
         judge = Judge([rung], untied(rows, profile_of(rows), rng), rows.row_weights)
-        verdict = doubt.verdict(judge, rows, None if too_many else count, rng, whole=True)
+        verdict = doubt.verdict(judge, rows, count, rng, whole=True)
     else:
         tree = by_links(rung.overlaps(rows))
-        verdict = doubt.verdict_on(rung, tree, rows, None if too_many else count, list(counts), rng)
-    found = Clustering(result, verdict.tree, verdict.answer.n_clusters, least_score(model, rows))
-    if count and too_many:
-        found.cut(count)  # which says why it can't
-    return replace(found, doubt=verdict.doubt, notes=verdict.notes)
+        verdict = doubt.verdict_on(rung, tree, rows, count, list(counts), rng)
+    return verdict.on(result, rows)

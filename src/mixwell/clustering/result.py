@@ -66,11 +66,7 @@ class Clustering:
 
     def cut(self, n_clusters: int) -> "Clustering":
         """The same components in so many clusters, of which nothing else is known yet."""
-        check_number("n_clusters", n_clusters, 1, whole=True)
-        if n_clusters > self.tree.size:
-            problem = f"The mixture has {self.tree.size} components, which can't make {n_clusters} "
-            fit = Setting("n_clusters", n_clusters)
-            raise ValueError(Message(problem, "clusters. Fit again with ", fit, "."))
+        check_cut(n_clusters, self.tree.size)
         return replace(self, n_clusters=n_clusters, doubt=None, description=None)
 
     def named(self, names: Any) -> "Clustering":
@@ -105,6 +101,15 @@ class Clustering:
 
     def _by_cluster(self, posterior: Array) -> Array:
         return posterior[:, : self.tree.size] @ np.eye(self.n_clusters)[self.of_component]
+
+
+def check_cut(n_clusters: int, size: int) -> None:
+    """That `size` components can make so many clusters."""
+    check_number("n_clusters", n_clusters, 1, whole=True)
+    if n_clusters > size:
+        problem = f"The mixture has {size} components, which can't make {n_clusters} "
+        fit = Setting("n_clusters", n_clusters)
+        raise ValueError(Message(problem, "clusters. Fit again with ", fit, "."))
 
 
 def relative_scores(model: Model, rows: Rows) -> Outputs:

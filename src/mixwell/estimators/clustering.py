@@ -11,8 +11,8 @@ from mixwell._types import Array
 from mixwell.clustering import fitting
 from mixwell.clustering.description import described
 from mixwell.clustering.result import Clustering
-from mixwell.estimators import catalogue, elliptical  # noqa: F401 (they fill ESTIMATORS)
-from mixwell.estimators.base import ESTIMATORS, Presentable
+from mixwell.estimators.base import Presentable
+from mixwell.estimators.registry import estimator_class
 from mixwell.model.result import as_result
 
 
@@ -87,7 +87,7 @@ class MixtureClustering(Presentable, ClusterMixin, BaseEstimator):
         result, doubt = clustering.mixture, clustering.doubt
         keys = list(clustering.treatments or result.model.encoding.keys)
         self._clustering, self.n_clusters_ = clustering, clustering.n_clusters
-        self.mixture_ = (result.spec.owner or ESTIMATORS[result.spec.name]).from_result(result)
+        self.mixture_ = (result.spec.owner or estimator_class(result.spec.name)).from_result(result)
         self.component_clusters_, self.treatments_ = (
             clustering.of_component,
             dict(clustering.treatments),
