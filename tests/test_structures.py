@@ -117,3 +117,12 @@ def test_all_labels_known_is_discriminant_analysis():
     model = GaussianMixture(3).fit(X, labels=labels)
     assert_allclose(model.means_, X.groupby(labels).mean(), atol=1e-10)
     assert_allclose(model.covariances_[1], np.cov(X[labels == 1].T, bias=True), atol=1e-10)
+
+
+@pytest.mark.parametrize("seed", range(5))
+def test_a_component_that_the_protection_only_turns_keeps_its_textbook_maximum(seed):
+    X, labels = dataset("diabetes")
+    partition = np.unique(labels, return_inverse=True)[1]
+    model = GaussianMixture(3, covariance_type="VEV", init_params=partition, random_state=seed)
+    expected = MCLUST["from_labels"]["diabetes"]["VEV"]["log_likelihood"]
+    assert model.fit(X).log_likelihood_ > expected - 0.01

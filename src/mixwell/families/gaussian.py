@@ -300,7 +300,11 @@ class Gaussian(EllipticalArrays):
         rest[..., span] -= bounded[..., span] / _NARROWING
         pulled, alone = atoms_pull(self.profile, bounded, plan, final)
         rest[alone] = bounded[alone]
-        return pulled | self._below(rest, plan, 0 * self.floor).any(axis=1)
+        thin = self._below(rest, plan, 0 * self.floor)
+        if thin.any() and not self.diagonal:  # one that has only turned keeps its volume
+            ours, theirs = (np.linalg.slogdet(self.matrices(p[thin]))[1] for p in (params, bounded))
+            thin[thin] = ~(ours >= theirs)
+        return pulled | thin.any(axis=1)
 
     def held_out(
         self, terms: Array, X: Any, density: Array, resp: Array, mass: Array

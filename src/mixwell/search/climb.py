@@ -172,18 +172,16 @@ class Fitting:
         if literal or not ended or not family.bounded():
             return fit
         found = self._protected_on_sample(fit.batch)
-        # Without its lonely rows a component may take another shape, which says nothing of ties.
-        alike = self._protected_on_sample(fit.batch, sparing=False) if self._fringe else found
-        narrowed = family.narrowed(fit.batch.params, alike.params, alike.plan, True)[0]
+        narrowed = family.narrowed(fit.batch.params, found.params, found.plan, True)[0]
         if not (narrowed or self.outliers_of(found)):
             return fit
         return self.from_found(
             self._protected_on_sample(start if narrowed and not self.notes else found)
         )
 
-    def _protected_on_sample(self, start: Batch, sparing: bool = True) -> Batch:
+    def _protected_on_sample(self, start: Batch) -> Batch:
         mixture, rows = self.mixture.protected(), self.data.sample
-        if sparing and self._fringe:
+        if self._fringe:
             mixture, rows = self._fringe.sparing(mixture, rows)
         return run(mixture, InMemory(rows), start, Rule(300, 0.02)).batch
 
